@@ -1,0 +1,40 @@
+//! Picks the assembly for the target, detects AddressSanitizer, and refuses unsupported targets.
+
+use std::env;
+
+/// The architectures on which corosensei can switch stacks.
+const ARCHITECTURES: &[&str] =
+    &["x86_64", "aarch64", "x86", "arm", "riscv64", "riscv32", "loongarch64", "powerpc64"];
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan)");
+
+    let cfg = |key: &str| env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
+    let lists = |key: &str, value: &str| cfg(key).split(',').any(|item| item == value);
+    let arch = cfg("TARGET_ARCH");
+
+    if !lists("TARGET_FAMILY", "unix") || !ARCHITECTURES.contains(&arch.as_str()) {
+        println!(
+            "cargo::error=fibrant does not support the target {}: it needs Unix on one of {}",
+            env::var("TARGET").unwrap_or_default(),
+            ARCHITECTURES.join(", "),
+        );
+        return;
+    }
+
+    // The assembly uses initial-exec TLS, which only glibc promises to a library that is
+    // loaded with `dlopen`.
+    let has_asm = matches!(arch.as_str(), "x86_64" | "aarch64")
+        && cfg("TARGET_OS") == "linux"
+        && cfg("TARGET_ENV") == "gnu"
+        && cfg("TARGET_POINTER_WIDTH") == "64";
+    if has_asm {
+        println!("cargo::rustc-cfg=fibrant_asm");
+        println!("cargo::rustc-env=FIBRANT_ASM=asm/{arch}");
+    }
+
+    if lists("SANITIZE", "address") {
+        println!("cargo::rustc-cfg=fibrant_asan");
+    }
+}

@@ -1,0 +1,106 @@
+//! A worker's idle fibers. The last one returned is lent first, so its pages are hot.
+
+use std::collections::VecDeque;
+use std::io;
+
+use super::{Fiber, StackSpec};
+
+/// Fibers of the default size that are kept however long they go unused.
+const ALWAYS_KEPT: usize = 8;
+
+pub(crate) struct FiberCache<M> {
+    default: Shelf<M>,
+    others: Vec<Shelf<M>>,
+}
+
+/// The idle fibers of one size, coldest first.
+struct Shelf<M> {
+    spec: StackSpec,
+    fibers: VecDeque<Fiber<M>>,
+    /// How many at the front have not been lent since the last `age`.
+    untouched: usize,
+    /// How many at the front had not been lent for a whole period at the last `age`.
+    expired: usize,
+}
+
+impl<M> Shelf<M> {
+    fn new(spec: StackSpec) -> Self {
+        Self { spec, fibers: VecDeque::new(), untouched: 0, expired: 0 }
+    }
+
+    #[inline]
+    fn take(&mut self) -> io::Result<Fiber<M>> {
+        let fiber = self.fibers.pop_back();
+        self.untouched = self.untouched.min(self.fibers.len());
+        fiber.map_or_else(|| self.map_fresh(), Ok)
+    }
+
+    #[cold]
+    fn map_fresh(&self) -> io::Result<Fiber<M>> {
+        Fiber::new(self.spec)
+    }
+}
+
+impl<M> FiberCache<M> {
+    pub(crate) fn new(default: StackSpec) -> Self {
+        Self { default: Shelf::new(default), others: Vec::new() }
+    }
+
+    /// A fiber of `size` bytes, or of the default size.
+    #[inline]
+    pub(crate) fn take(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
+        match size {
+            None => self.default.take(),
+            Some(size) => self.shelf(size).take(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn put(&mut self, fiber: Fiber<M>) {
+        self.shelf(fiber.spec().size).fibers.push_back(fiber);
+    }
+
+    #[inline]
+    fn shelf(&mut self, size: usize) -> &mut Shelf<M> {
+        if size == self.default.spec.size { &mut self.default } else { self.other_shelf(size) }
+    }
+
+    #[cold]
+    fn other_shelf(&mut self, size: usize) -> &mut Shelf<M> {
+        let index = self.others.iter().position(|shelf| shelf.spec.size == size);
+        let index = index.unwrap_or_else(|| {
+            self.others.push(Shelf::new(StackSpec { size, ..self.default.spec }));
+            self.others.len() - 1
+        });
+        &mut self.others[index]
+    }
+
+    /// Whether anything here would be freed if it went unused.
+    pub(crate) fn has_surplus(&self) -> bool {
+        self.default.fibers.len() > ALWAYS_KEPT || !self.others.is_empty()
+    }
+
+    /// Ends a period: the fibers that were not lent during it expire.
+    pub(crate) fn age(&mut self) {
+        self.others.retain(|shelf| !shelf.fibers.is_empty());
+        let spare = self.default.fibers.len().saturating_sub(ALWAYS_KEPT);
+        self.default.untouched = self.default.untouched.min(spare);
+        for shelf in self.others.iter_mut().chain([&mut self.default]) {
+            shelf.expired = shelf.untouched;
+            shelf.untouched = shelf.fibers.len();
+        }
+    }
+
+    /// Frees at most `limit` expired fibers, and says whether it stopped at that limit.
+    pub(crate) fn free_expired(&mut self, mut limit: usize) -> bool {
+        for shelf in self.others.iter_mut().chain([&mut self.default]) {
+            let expired = shelf.expired.min(shelf.untouched);
+            let count = expired.min(limit);
+            shelf.fibers.drain(..count);
+            shelf.expired = expired - count;
+            shelf.untouched -= count;
+            limit -= count;
+        }
+        limit == 0
+    }
+}

@@ -1,0 +1,16 @@
+//! Stacks, and switching between them. Knows nothing of tasks.
+
+mod cache;
+mod fiber;
+mod guard;
+pub(crate) mod overflow;
+#[cfg(panic = "unwind")]
+mod panic_state;
+mod slab;
+mod stack;
+pub(crate) mod thread_slot;
+
+pub(crate) use cache::FiberCache;
+pub(crate) use fiber::{Fiber, FiberPtr};
+pub use guard::StackGuard;
+pub(crate) use stack::StackSpec;

@@ -1,0 +1,48 @@
+//! Waiting for descriptors.
+
+mod pollable;
+mod readiness;
+
+pub(crate) use pollable::Pollable;
+pub(crate) use readiness::Done;
+
+/// Implements `Read` for a type whose shared reference has it.
+macro_rules! forward_read {
+    ($type:ty) => {
+        impl std::io::Read for $type {
+            #[inline]
+            fn read(&mut self, buf: &mut [u8]) -> std::io::Result<usize> {
+                (&*self).read(buf)
+            }
+
+            fn read_vectored(
+                &mut self,
+                bufs: &mut [std::io::IoSliceMut<'_>],
+            ) -> std::io::Result<usize> {
+                (&*self).read_vectored(bufs)
+            }
+        }
+    };
+}
+pub(crate) use forward_read;
+
+/// Implements `Write` for a type whose shared reference has it.
+macro_rules! forward_write {
+    ($type:ty) => {
+        impl std::io::Write for $type {
+            #[inline]
+            fn write(&mut self, buf: &[u8]) -> std::io::Result<usize> {
+                (&*self).write(buf)
+            }
+
+            fn write_vectored(&mut self, bufs: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
+                (&*self).write_vectored(bufs)
+            }
+
+            fn flush(&mut self) -> std::io::Result<()> {
+                (&*self).flush()
+            }
+        }
+    };
+}
+pub(crate) use forward_write;

@@ -1,0 +1,188 @@
+//! A non-blocking descriptor with blocking-looking calls.
+
+#![forbid(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use once_cell::race::OnceBox;
+
+use super::readiness::{Done, Operation, Readiness};
+use crate::reactor::{self, Direction};
+use crate::wait::{Caller, Deadline, Limit, block_as, fresh_now, pend};
+
+/// What a system call takes from the task's budget. More than a call that stays in user space,
+/// so that a task whose socket is always ready yields about as often in time.
+const SYSCALL_COST: i32 = 4;
+
+pub(crate) struct Pollable<T> {
+    /// Declared first, so that the descriptor is deregistered before it is closed.
+    watch: Watch,
+    inner: T,
+    /// Shared with clones, as the kernel shares them between duplicates.
+    settings: OnceBox<Arc<Settings>>,
+}
+
+struct Watch(Arc<Readiness>);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.0.deregister();
+    }
+}
+
+/// Relaxed: they guard no data.
+#[derive(Default)]
+struct Settings {
+    /// In nanoseconds, with zero for none. Indexed by [`Direction`].
+    timeouts: [AtomicU64; 2],
+    /// The user wants `WouldBlock` instead of a wait.
+    nonblocking: AtomicBool,
+}
+
+impl<T: AsFd> Pollable<T> {
+    /// `inner` is in non-blocking mode.
+    pub(crate) fn new(inner: T) -> Self {
+        let watch = Watch(Readiness::new(inner.as_fd().as_raw_fd()));
+        Self { watch, inner, settings: OnceBox::new() }
+    }
+
+    /// `inner` is a duplicate of this descriptor.
+    pub(crate) fn duplicate(&self, inner: T) -> Self {
+        let duplicate = Self::new(inner);
+        duplicate.settings.get_or_init(|| Box::new(Arc::clone(self.settings())));
+        duplicate
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> &T {
+        &self.inner
+    }
+
+    /// Also says whether the descriptor should go back to blocking mode. It cannot while a
+    /// duplicate, which shares the mode, still relies on it.
+    pub(crate) fn into_inner(self) -> (T, bool) {
+        let shared = self.settings.get().is_some_and(|settings| Arc::strong_count(settings) > 1);
+        let blocking = !shared && !self.is_nonblocking();
+        (self.inner, blocking)
+    }
+
+    fn settings(&self) -> &Arc<Settings> {
+        self.settings.get_or_init(Box::default)
+    }
+
+    pub(crate) fn set_nonblocking(&self, nonblocking: bool) {
+        self.settings().nonblocking.store(nonblocking, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_nonblocking(&self) -> bool {
+        self.settings.get().is_some_and(|settings| settings.nonblocking.load(Relaxed))
+    }
+
+    pub(crate) fn set_timeout(&self, direction: Direction, timeout: Option<Duration>) {
+        let nanos = timeout.map_or(0, |t| t.as_nanos().try_into().unwrap_or(u64::MAX));
+        if nanos != 0 || self.settings.get().is_some() {
+            self.settings().timeouts[direction as usize].store(nanos, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn timeout(&self, direction: Direction) -> Option<Duration> {
+        let nanos = self.settings.get()?.timeouts[direction as usize].load(Relaxed);
+        (nanos != 0).then(|| Duration::from_nanos(nanos))
+    }
+
+    /// Makes the system call in `call`, waiting for as long as it would block.
+    #[inline]
+    pub(crate) fn call<R>(
+        &self,
+        direction: Direction,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.call_draining(direction, |inner| call(inner).map(Done::plain))
+    }
+
+    /// Like `call`, for one whose result can show that the next would block.
+    #[inline]
+    pub(crate) fn call_draining<R>(
+        &self,
+        direction: Direction,
+        mut call: impl FnMut(&T) -> io::Result<Done<R>>,
+    ) -> io::Result<R> {
+        if self.is_nonblocking() {
+            return call(&self.inner).map(|done| done.value);
+        }
+        self.block(direction, |_| call(&self.inner))
+    }
+
+    /// The twin of `call`. Dropping it loses nothing.
+    #[inline]
+    pub(crate) fn call_async<R>(
+        &self,
+        direction: Direction,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+    ) -> impl Future<Output = io::Result<R>> {
+        self.call_draining_async(direction, move |inner| call(inner).map(Done::plain))
+    }
+
+    #[inline]
+    pub(crate) fn call_draining_async<R>(
+        &self,
+        direction: Direction,
+        mut call: impl FnMut(&T) -> io::Result<Done<R>>,
+    ) -> impl Future<Output = io::Result<R>> {
+        pend(self.operation(direction, false, move |_| call(&self.inner)))
+    }
+
+    /// Waits until a call in `direction` would not block.
+    pub(crate) fn ready(&self, direction: Direction) -> io::Result<()> {
+        self.block(direction, |woken| self.confirm(direction, woken))
+    }
+
+    pub(crate) fn ready_async(&self, direction: Direction) -> impl Future<Output = io::Result<()>> {
+        pend(self.operation(direction, false, move |woken| self.confirm(direction, woken)))
+    }
+
+    /// Readiness that is left over from before the last call may have been used up by it, so only
+    /// a fresh edge is believed without asking the kernel.
+    fn confirm(&self, direction: Direction, woken: bool) -> io::Result<Done<()>> {
+        match woken || reactor::is_ready(self.inner.as_fd(), direction)? {
+            true => Ok(Done::plain(())),
+            false => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+
+    #[inline]
+    fn block<R>(
+        &self,
+        direction: Direction,
+        attempt: impl FnMut(bool) -> io::Result<Done<R>>,
+    ) -> io::Result<R> {
+        let caller = Caller::enter(true, SYSCALL_COST)?;
+        let until = self.timeout(direction).map_or(Deadline::NEVER, |t| fresh_now().plus(t));
+        block_as(caller, self.operation(direction, true, attempt), Limit::until(until))?
+    }
+
+    #[inline]
+    fn operation<F>(&self, direction: Direction, blocking: bool, attempt: F) -> Operation<'_, F> {
+        Operation {
+            readiness: &self.watch.0,
+            direction,
+            attempt,
+            last_attempt: blocking,
+            woken: false,
+        }
+    }
+}
+
+impl<T> Done<T> {
+    #[inline]
+    fn plain(value: T) -> Self {
+        Self { value, drained: false }
+    }
+}

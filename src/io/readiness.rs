@@ -1,0 +1,156 @@
+//! The one loop by which every descriptor is waited for: try, and if that would block, wait for
+//! the next edge.
+
+#![forbid(unsafe_code)]
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use crate::reactor::{Direction, Edge, Registrations, Source};
+use crate::support::lock;
+use crate::wait::{WaitList, WaitStrategy, Waiter, WakeupSource, with_reactor};
+
+// Each direction has a word. It is Relaxed throughout: it only says whether to ask the kernel,
+// and a waiter reads it under the same lock that `on_edge` takes after changing it.
+
+/// Nothing can be done until the next edge.
+const DRAINED: u32 = 1;
+/// See [`Edge::irregular`]. Never cleared.
+const IRREGULAR: u32 = 1 << 1;
+/// The rest counts edges, so that one that comes during an attempt keeps `DRAINED` from being set.
+const EDGE: u32 = 1 << 2;
+
+/// What is known of one descriptor. The arrays and the lanes are indexed by [`Direction`].
+pub(super) struct Readiness {
+    fd: RawFd,
+    words: [AtomicU32; 2],
+    /// The id of a reactor that is known to watch. Written under `registrations`.
+    watched_by: [AtomicU32; 2],
+    registrations: Mutex<Registrations>,
+    waiters: WaitList<(), 2>,
+}
+
+impl Readiness {
+    /// The descriptor is not registered until somebody has to wait for it.
+    pub(super) fn new(fd: RawFd) -> Arc<Self> {
+        Arc::new(Self {
+            fd,
+            words: Default::default(),
+            watched_by: Default::default(),
+            registrations: Mutex::default(),
+            waiters: WaitList::default(),
+        })
+    }
+
+    pub(super) fn deregister(&self) {
+        lock(&self.registrations).clear(self.fd);
+    }
+
+    /// Has this thread's reactor watch the descriptor, so that its events need no hop between
+    /// threads, and do not depend on another worker being free.
+    #[inline]
+    pub(super) fn watch(self: &Arc<Self>, direction: Direction) -> io::Result<()> {
+        let watched_by = &self.watched_by[direction as usize];
+        with_reactor(|reactor, _| {
+            if watched_by.load(Relaxed) == reactor.id() {
+                return Ok(());
+            }
+            let mut registrations = lock(&self.registrations);
+            let alone = || !self.waiters.lock().lane(direction as usize).has_waiters();
+            registrations.watch(self.fd, direction, reactor, || Arc::clone(self) as _, alone)?;
+            watched_by.store(reactor.id(), Relaxed);
+            Ok(())
+        })?
+    }
+}
+
+impl Source for Readiness {
+    fn on_edge(&self, edge: Edge) {
+        let irregular = if edge.irregular { IRREGULAR } else { 0 };
+        for (direction, word) in self.words.iter().enumerate() {
+            if edge.ready[direction] {
+                let advance = |word: u32| Some(word.wrapping_add(EDGE) & !DRAINED | irregular);
+                let _ = word.fetch_update(Relaxed, Relaxed, advance);
+                self.waiters.lock().lane(direction).notify_all();
+            }
+        }
+    }
+}
+
+/// A result, and whether it shows that the descriptor has nothing more for now.
+pub(crate) struct Done<T> {
+    pub(crate) value: T,
+    pub(crate) drained: bool,
+}
+
+/// The strategy of one system call. `attempt` is told whether an edge has just woken it.
+pub(super) struct Operation<'a, F> {
+    pub(super) readiness: &'a Arc<Readiness>,
+    pub(super) direction: Direction,
+    pub(super) attempt: F,
+    /// Whether an interrupted wait asks the kernel once more, since the reactor may be behind.
+    /// Not for a future, whose result would be dropped.
+    pub(super) last_attempt: bool,
+    pub(super) woken: bool,
+}
+
+impl<T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'_, F> {
+    #[inline]
+    fn attempt(&mut self, seen: u32) -> Poll<io::Result<T>> {
+        let word = &self.readiness.words[self.direction as usize];
+        let mark_drained = || _ = word.compare_exchange(seen, seen | DRAINED, Relaxed, Relaxed);
+        loop {
+            return match (self.attempt)(self.woken) {
+                Ok(done) => {
+                    if done.drained && seen & IRREGULAR == 0 {
+                        mark_drained();
+                    }
+                    Poll::Ready(Ok(done.value))
+                }
+                Err(e) if e.kind() == io::ErrorKind::WouldBlock => {
+                    mark_drained();
+                    Poll::Pending
+                }
+                Err(e) if e.kind() == io::ErrorKind::Interrupted => continue,
+                Err(e) => Poll::Ready(Err(e)),
+            };
+        }
+    }
+}
+
+impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operation<'a, F> {
+    type Output = io::Result<T>;
+
+    #[inline]
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<io::Result<T>> {
+        let (readiness, lane) = (self.readiness, self.direction as usize);
+        loop {
+            let seen = readiness.words[lane].load(Relaxed);
+            if seen & DRAINED == 0
+                && let Poll::Ready(result) = self.attempt(seen)
+            {
+                return Poll::Ready(result);
+            }
+            // A new registration reports what is ready already.
+            readiness.watch(self.direction)?;
+            let mut waiters = readiness.waiters.lock().lane(lane);
+            if readiness.words[lane].load(Relaxed) & DRAINED != 0 {
+                waiters.enqueue(waiter);
+                return Poll::Pending;
+            }
+        }
+    }
+
+    #[inline]
+    fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<io::Result<T>> {
+        self.woken = source == WakeupSource::Notified;
+        if self.woken || !self.last_attempt {
+            return Poll::Pending;
+        }
+        self.attempt(self.readiness.words[self.direction as usize].load(Relaxed))
+    }
+}

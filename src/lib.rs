@@ -1,0 +1,60 @@
+//! A stackful coroutine runtime: plain sequential code, a safe [`spawn`], and any future within
+//! reach.
+//!
+//! ```no_run
+//! use fibrant::net::TcpListener;
+//!
+//! fn main() -> std::io::Result<()> {
+//!     fibrant::run(|| {
+//!         for stream in TcpListener::bind("127.0.0.1:7000")?.incoming() {
+//!             let stream = stream?;
+//!             fibrant::spawn(move || std::io::copy(&mut &stream, &mut &stream));
+//!         }
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! A **processor** owns **workers** (threads), which run **tasks**. When a task makes a
+//! blocking-looking call such as [`sleep`] or a socket's `read`, it **waits**, and its worker runs
+//! another. The same calls work on a plain thread, which they block, and each has a twin named
+//! `*_async` that works under any executor. [`wait()`] awaits any future from sequential code.
+//!
+//! A wait is **interrupted** by [cancellation](JoinHandle::cancel) or by a
+//! [deadline](with_timeout), and then returns a [`WaitError`]. A stack is never unwound for it. A
+//! call that can finish without waiting does so even then, up to 128 times in a row.
+//!
+//! Tasks are not pre-empted, and those of one worker share its thread-locals and OS locks.
+//! [`spawn`] says what follows from that.
+
+#![warn(missing_debug_implementations, missing_docs, unreachable_pub)]
+
+mod context;
+mod reactor;
+mod scheduler;
+mod support;
+
+pub mod io;
+pub mod net;
+pub mod sync;
+pub mod task;
+pub mod time;
+pub mod wait;
+
+#[doc(no_inline)]
+pub use task::{
+    CancelOnDrop, Handle, JoinError, JoinHandle, ProcessorBuilder, Scope, ScopedJoinHandle,
+    ShutdownError, TaskProcessor, run, scope, spawn, spawn_async, spawn_blocking, spawn_local,
+    try_scope,
+};
+#[doc(no_inline)]
+pub use time::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_async};
+pub use wait::exports::{
+    WaitError, block_on, checkpoint, shield, shield_for, wait, with_deadline, with_timeout,
+    yield_now, yield_now_async,
+};
+
+/// The README's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,0 +1,34 @@
+//! Sockets with the interface of [`std::net`], whose calls wait instead of blocking the worker.
+//!
+//! A socket belongs to no worker or processor. It may be used from any task, plain thread or
+//! executor, and by several at once.
+//!
+//! # Differences from std
+//!
+//! - Every call that waits can be interrupted, and then fails with an error that
+//!   [`WaitError::from_io`](crate::WaitError::from_io) recognises. A single call that is
+//!   interrupted has transferred nothing; `read_exact` and `write_all` may have transferred a part.
+//! - A read or write timeout is `TimedOut`, where std on Unix gives `WouldBlock`. Like
+//!   `set_nonblocking`, it does not apply to the `*_async` twins.
+//! - The descriptor itself is always in non-blocking mode, and so is any duplicate of it.
+//! - Listeners ask for the longest backlog that the system allows.
+//! - `incoming()` carries on past errors that concern one connection or a passing shortage.
+//! - Addresses are given as this module's [`ToSocketAddrs`], so that names are looked up off the
+//!   worker.
+
+mod accept;
+mod address;
+mod socket;
+mod stream;
+mod tcp_listener;
+mod tcp_stream;
+
+#[doc(no_inline)]
+pub use std::net::{
+    AddrParseError, IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6,
+};
+
+pub use accept::Incoming;
+pub use address::{ToSocketAddrs, lookup_host, lookup_host_async};
+pub use tcp_listener::TcpListener;
+pub use tcp_stream::TcpStream;

@@ -1,0 +1,102 @@
+//! A TCP connection.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr};
+use std::time::Duration;
+
+use socket2::{Domain, SockRef, Type};
+
+use super::address::try_each;
+use super::socket::{delegate, open, socket_basics, socket_transfers};
+use super::stream::stream_io;
+use super::{ToSocketAddrs, lookup_host_async};
+use crate::io::Pollable;
+use crate::reactor::Direction;
+use crate::wait::exports::{wait, with_timeout};
+
+/// A TCP connection, like [`std::net::TcpStream`]. See [`TcpListener`](super::TcpListener) for an
+/// example.
+///
+/// `&TcpStream` is `Read` and `Write` too, so one task can read while another writes.
+pub struct TcpStream(pub(super) Pollable<std::net::TcpStream>);
+
+socket_basics!(TcpStream, std::net::TcpStream);
+socket_transfers!(TcpStream);
+stream_io!(TcpStream, std::net::TcpStream, short_read_drains: true);
+
+impl TcpStream {
+    /// Connects to the first of the addresses that accepts. An interruption ends the whole call.
+    pub fn connect(address: impl ToSocketAddrs) -> io::Result<Self> {
+        wait(Self::connect_async(address))?
+    }
+
+    /// Connects to `address` within `timeout`.
+    ///
+    /// # Errors
+    /// `TimedOut` if that runs out, and `InvalidInput` if it is zero.
+    pub fn connect_timeout(address: &SocketAddr, timeout: Duration) -> io::Result<Self> {
+        if timeout.is_zero() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the timeout is zero"));
+        }
+        with_timeout(timeout, || Self::connect(address))
+    }
+
+    /// The twin of [`connect`](Self::connect). Dropping it closes the socket.
+    pub async fn connect_async(address: impl ToSocketAddrs) -> io::Result<Self> {
+        try_each(lookup_host_async(address).await?, Self::connect_to).await
+    }
+
+    async fn connect_to(address: SocketAddr) -> io::Result<Self> {
+        let socket = open(Domain::for_address(address), Type::STREAM)?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let stream = Self(Pollable::new(socket.into()));
+        let check = |socket: &std::net::TcpStream| match socket.peer_addr() {
+            Ok(_) => Ok(()),
+            // A connection that fails after this check makes an edge.
+            Err(_) => Err(socket.take_error()?.unwrap_or(io::ErrorKind::WouldBlock.into())),
+        };
+        stream.0.call_async(Direction::Write, check).await?;
+        Ok(stream)
+    }
+
+    /// Like `read`, but leaves the data to be read again.
+    pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.0.call(Direction::Read, |socket| socket.peek(buf))
+    }
+
+    /// The twin of [`peek`](Self::peek). Dropping it loses nothing.
+    pub fn peek_async(&self, buf: &mut [u8]) -> impl Future<Output = io::Result<usize>> + Send {
+        self.0.call_async(Direction::Read, |socket| socket.peek(buf))
+    }
+
+    /// Sets `SO_LINGER`. With zero, closing resets the connection. With more, the kernel blocks
+    /// whoever drops the stream, and so their worker, until the data has gone or the time is up.
+    pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
+        SockRef::from(self).set_linger(linger)
+    }
+
+    /// The value of `SO_LINGER`.
+    pub fn linger(&self) -> io::Result<Option<Duration>> {
+        SockRef::from(self).linger()
+    }
+
+    delegate! {
+        /// This end's address.
+        fn local_addr() -> SocketAddr;
+        /// The other end's address.
+        fn peer_addr() -> SocketAddr;
+        /// Ends reading, writing or both. Calls that are waiting to do so return.
+        fn shutdown(how: Shutdown) -> ();
+        /// Sets `TCP_NODELAY`.
+        fn set_nodelay(nodelay: bool) -> ();
+        /// The value of `TCP_NODELAY`.
+        fn nodelay() -> bool;
+        /// Sets `IP_TTL`.
+        fn set_ttl(ttl: u32) -> ();
+        /// The value of `IP_TTL`.
+        fn ttl() -> u32;
+    }
+}

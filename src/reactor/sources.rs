@@ -1,0 +1,142 @@
+//! Which reactors watch a descriptor, and for what.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Token};
+
+use super::Reactor;
+
+/// The hook through which a driver reports a descriptor's events.
+pub(crate) trait Source: Send + Sync {
+    fn on_edge(&self, edge: Edge);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Read,
+    Write,
+}
+
+/// What may have become possible on a descriptor.
+#[derive(Clone, Copy)]
+pub(crate) struct Edge {
+    /// Indexed by [`Direction`].
+    pub(crate) ready: [bool; 2],
+    /// A hang-up, an error or urgent data: a short read no longer means that nothing is left.
+    pub(crate) irregular: bool,
+}
+
+impl Edge {
+    pub(super) const RECHECK: Self = Self { ready: [true; 2], irregular: false };
+}
+
+impl From<&mio::event::Event> for Edge {
+    fn from(event: &mio::event::Event) -> Self {
+        let irregular = event.is_read_closed() || event.is_error() || event.is_priority();
+        let writable = event.is_writable() || event.is_write_closed() || event.is_error();
+        Self { ready: [event.is_readable() || irregular, writable], irregular }
+    }
+}
+
+/// Asks the kernel whether a call in `direction` would return at once, if only with an error.
+pub(crate) fn is_ready(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<bool> {
+    let events = [libc::POLLIN, libc::POLLOUT][direction as usize];
+    let mut request = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
+    // SAFETY: the pointer and the count describe `request`.
+    match unsafe { libc::poll(&mut request, 1, 0) } {
+        ..0 => Err(io::Error::last_os_error()),
+        ready => Ok(ready > 0),
+    }
+}
+
+/// The reactors that watch one descriptor: those of the workers on which it is waited for.
+#[derive(Default)]
+pub(crate) struct Registrations(Vec<Registration>);
+
+struct Registration {
+    reactor: Arc<Reactor>,
+    token: Token,
+    /// Indexed by [`Direction`].
+    watched: [bool; 2],
+}
+
+impl Registrations {
+    /// Has `reactor` report `direction` to `source`. If it did not yet, and `alone` says that
+    /// nobody else waits for that direction, the other reactors stop.
+    pub(crate) fn watch(
+        &mut self,
+        fd: RawFd,
+        direction: Direction,
+        reactor: &Arc<Reactor>,
+        source: impl FnOnce() -> Arc<dyn Source>,
+        alone: impl FnOnce() -> bool,
+    ) -> io::Result<()> {
+        let known = self.0.iter().position(|r| Arc::ptr_eq(&r.reactor, reactor));
+        if known.is_some_and(|index| self.0[index].watched[direction as usize]) {
+            return Ok(());
+        }
+        let index = known.unwrap_or_else(|| {
+            let token = reactor.add_source(source());
+            // Nearly every descriptor has one, and there may be millions of descriptors.
+            self.0.reserve_exact(1);
+            self.0.push(Registration { reactor: Arc::clone(reactor), token, watched: [false; 2] });
+            self.0.len() - 1
+        });
+        let result = self.0[index].set(fd, direction, true);
+        if result.is_ok() && alone() {
+            for other in self.0.iter_mut().filter(|r| !Arc::ptr_eq(&r.reactor, reactor)) {
+                // A registration that stays costs spurious events at worst.
+                let _ = other.set(fd, direction, false);
+            }
+        }
+        self.0.retain(|r| r.watched != [false; 2] && !r.reactor.is_closed());
+        result
+    }
+
+    /// Must precede the closing of `fd`: epoll would go on watching a duplicate.
+    pub(crate) fn clear(&mut self, fd: RawFd) {
+        for registration in self.0.drain(..) {
+            let _ = registration.reactor.with_registry(|r| r.deregister(&mut SourceFd(&fd)));
+        }
+    }
+}
+
+impl Registration {
+    fn set(&mut self, fd: RawFd, direction: Direction, watch: bool) -> io::Result<()> {
+        let mut wanted = self.watched;
+        wanted[direction as usize] = watch;
+        let source = &mut SourceFd(&fd);
+        self.reactor.with_registry(|registry| {
+            match (interest(self.watched), interest(wanted)) {
+                (old, new) if old == new => Ok(()),
+                (None, Some(new)) => registry.register(source, self.token, new),
+                (Some(_), Some(new)) => registry.reregister(source, self.token, new),
+                (_, None) => registry.deregister(source),
+            }
+        })?;
+        self.watched = wanted;
+        Ok(())
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.reactor.remove_source(self.token);
+    }
+}
+
+fn interest(watched: [bool; 2]) -> Option<Interest> {
+    #[cfg(target_os = "linux")]
+    const READ: Interest = Interest::READABLE.add(Interest::PRIORITY);
+    #[cfg(not(target_os = "linux"))]
+    const READ: Interest = Interest::READABLE;
+    match watched {
+        [true, true] => Some(READ | Interest::WRITABLE),
+        [true, false] => Some(READ),
+        [false, true] => Some(Interest::WRITABLE),
+        [false, false] => None,
+    }
+}

@@ -1,0 +1,31 @@
+//! The settings under which a task, or a plain thread, waits. The wait layer gives them meaning.
+
+use std::cell::Cell;
+
+use crate::reactor::Deadline;
+
+pub(crate) struct Ambient {
+    /// The earliest of the enclosing deadlines.
+    pub(crate) deadline: Cell<Deadline>,
+    /// Cancellation is hidden.
+    pub(crate) shielded: Cell<bool>,
+    /// How many calls in a row have been let through under an interruption.
+    pub(crate) grace_used: Cell<u8>,
+    /// A method of a user's strategy is running.
+    pub(crate) in_strategy: Cell<bool>,
+    /// A wait is using the caller's own waker, so a nested one needs another.
+    pub(crate) waker_in_use: Cell<bool>,
+}
+
+impl Ambient {
+    #[inline]
+    pub(crate) const fn new() -> Self {
+        Self {
+            deadline: Cell::new(Deadline::NEVER),
+            shielded: Cell::new(false),
+            grace_used: Cell::new(0),
+            in_strategy: Cell::new(false),
+            waker_in_use: Cell::new(false),
+        }
+    }
+}

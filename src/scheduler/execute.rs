@@ -1,0 +1,287 @@
+//! Running one task: lending it a stack, switching to it, and filing it by how it came back.
+
+use std::pin::Pin;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::placement::BUDGET;
+use super::{CancelReason, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Worker, waker};
+use crate::context::{Fiber, FiberPtr};
+use crate::reactor::Timer;
+
+/// A task that runs straight after the current one, on what is left of its budget. This is what
+/// makes async fork-join depth first.
+pub(super) enum Follower {
+    /// An unstarted task that the current one awaits. It stays in the queue, where thieves can
+    /// take it, until its turn has really come.
+    Child(TaskRef),
+    /// An async task that awaited the one that has just ended.
+    Parent(TaskPtr),
+}
+
+impl Worker {
+    pub(super) fn run_slice(&self, task: TaskPtr) {
+        self.run_slice_inline(task);
+    }
+
+    /// Runs `task` and its followers on a fresh budget.
+    #[inline(always)]
+    pub(super) fn run_slice_inline(&self, mut task: TaskPtr) {
+        self.budget.set(BUDGET);
+        loop {
+            self.run(task, None);
+            let Some(follower) = self.follower.take() else { return };
+            let Some(next) = self.admit_follower(follower) else { return };
+            task = next;
+        }
+    }
+
+    fn admit_follower(&self, follower: Follower) -> Option<TaskPtr> {
+        let task = match follower {
+            Follower::Child(child) => self.claim(*child).then_some(*child)?,
+            Follower::Parent(parent) => parent,
+        };
+        if self.spend_budget(1) {
+            return Some(task);
+        }
+        self.requeue(task);
+        None
+    }
+
+    /// Takes `task` out of this worker's queues, if it is there and has not started.
+    #[inline]
+    fn claim(&self, task: TaskPtr) -> bool {
+        self.serves(task)
+            && match task.kind {
+                Kind::Local => self.claim_local(task),
+                _ => self.peer().queue.claim(task),
+            }
+    }
+
+    /// For a task that is about to wait for `child`: if the child is queued here and has not
+    /// started, runs it until it ends or waits. The caller may have moved when this returns.
+    #[inline]
+    pub(crate) fn run_in_place(&self, child: TaskPtr) {
+        // The child must not see a panic that its parent is in the middle of.
+        if let Some(host) = self.task()
+            && !std::thread::panicking()
+            && self.claim(child)
+        {
+            self.run_hosted(child, host);
+        }
+    }
+
+    #[inline(never)]
+    fn run_hosted(&self, child: TaskPtr, host: TaskPtr) {
+        self.run(child, Some(host));
+    }
+
+    /// For a future that awaits `child`. A poll may hold locks, so the child cannot run in it.
+    #[inline]
+    pub(crate) fn run_next(&self, child: TaskPtr) {
+        if self.task().is_some() && child.unstarted_on.load(Relaxed) == self.index + 1 {
+            let first = self.follower.take();
+            self.follower.set(first.or_else(|| Some(Follower::Child(child.to_ref()))));
+        }
+    }
+
+    /// Runs `task`, which the caller owns, from the scheduler's stack or from that of `host`.
+    #[inline(always)]
+    fn run(&self, task: TaskPtr, host: Option<TaskPtr>) {
+        let fiber = match task.fiber.get() {
+            Some(fiber) => fiber,
+            None => match self.lend_fiber(task) {
+                Some(fiber) => fiber,
+                None => return,
+            },
+        };
+        if task.kind == Kind::Migratable {
+            task.state.take_notification();
+        }
+        let outer_host = host.map(|host| self.host.replace(Some(host)));
+        self.current.set(Some(task));
+        // SAFETY: we own the task, so its fiber is suspended or new. Unless the task is
+        // migratable, whose spawner vouches for it, a suspended one was last run by this worker.
+        let switch = unsafe { fiber.resume() };
+        self.current.set(host);
+        if let Some(outer_host) = outer_host {
+            self.host.set(outer_host);
+        }
+        match switch {
+            Switch::Parked | Switch::Yielded => self.file_suspended(task, switch),
+            Switch::Pending => self.file_pending(task, fiber),
+            Switch::Ended => self.file_ended(task, fiber),
+        }
+    }
+
+    fn lend_fiber(&self, task: TaskPtr) -> Option<FiberPtr<Switch>> {
+        let size = task.extras().and_then(|extras| extras.stack_size);
+        let taken = self.fibers.borrow_mut().take(size);
+        let fiber = match taken {
+            Ok(fiber) => fiber,
+            Err(cause) => self.lend_reserve(task, size, cause)?,
+        };
+        match task.stage.get() {
+            Stage::Unstarted => self.admit(task),
+            _ => task.state.take_notification(),
+        }
+        // SAFETY: whoever resumes the fiber owns the task.
+        let fiber = fiber.prepare(move || unsafe { (task.vtable.run)(task) });
+        task.fiber.set(Some(fiber));
+        Some(fiber)
+    }
+
+    /// A task that has not started fails. One that has is owed its next poll, and waits for it.
+    #[cold]
+    fn lend_reserve(
+        &self,
+        task: TaskPtr,
+        size: Option<usize>,
+        cause: std::io::Error,
+    ) -> Option<Fiber<Switch>> {
+        let stage = task.stage.get();
+        if stage == Stage::Unstarted && (task.critical.get() || !task.is_cancelled()) {
+            task.refuse(Refusal::NoStack(cause));
+            self.peer().tally.out_of_stacks.increment();
+        }
+        let fits = stage != Stage::Started || size.is_none();
+        let reserve = if fits { self.reserve.take() } else { None };
+        if reserve.is_none() {
+            self.starved.push(task);
+            self.plan_retry_of_starved();
+        }
+        reserve
+    }
+
+    /// # Safety
+    /// `fiber` is `task`'s, and its body has returned.
+    #[inline]
+    unsafe fn take_fiber_back(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
+        task.fiber.set(None);
+        // SAFETY: the caller's promise.
+        let fiber = unsafe { fiber.finish() };
+        match self.reserve.take() {
+            None if fiber.spec() == self.processor.config.stack => self.reserve.set(Some(fiber)),
+            reserve => {
+                self.reserve.set(reserve);
+                self.fibers.borrow_mut().put(fiber);
+            }
+        }
+    }
+
+    /// The checks before a task's start.
+    #[inline]
+    fn admit(&self, task: TaskPtr) {
+        if self.processor.config.max_queue_delay.is_some() {
+            self.shed_if_late(task);
+        }
+        if task.extras().is_some() || self.processor.is_closing() {
+            // A name has to be found, and a deadline to be kept, even if the task never waits.
+            self.enlist(task);
+        } else {
+            self.peer().tally.set_unlisted_site(Some(task.site));
+        }
+    }
+
+    #[inline(always)]
+    fn file_suspended(&self, task: TaskPtr, switch: Switch) {
+        if task.kind == Kind::Migratable {
+            return self.file_movable(task, switch == Switch::Yielded);
+        }
+        match switch {
+            Switch::Yielded => self.ready.push(task),
+            _ => task.parked_on.store(ptr::from_ref(self).cast_mut(), Relaxed),
+        }
+        // Last, because enlisting may cancel the task, and so wake it.
+        self.keep_warm(task);
+    }
+
+    fn file_pending(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
+        // SAFETY: `Pending` is what the body returned.
+        unsafe { self.take_fiber_back(task, fiber) };
+        self.file_movable(task, task.repoll.replace(false));
+    }
+
+    fn file_movable(&self, task: TaskPtr, runnable: bool) {
+        self.keep_warm(task);
+        if runnable || !task.state.try_rest() {
+            self.queue_runnable(task);
+        }
+    }
+
+    fn file_ended(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
+        // SAFETY: `Ended` is what the body returned.
+        unsafe { self.take_fiber_back(task, fiber) };
+        if task.enlisted_on.get() == 0 {
+            self.peer().tally.set_unlisted_site(None);
+            self.balancer.note_brief(task);
+        } else {
+            self.delist(task);
+        }
+        match task.complete() {
+            // The handle went at the last moment. Dropping the result may wait, so needs a stack.
+            None => self.ready.push(task),
+            Some(completion) => {
+                if !completion.is_mailed() {
+                    self.peer().tally.retired.increment();
+                }
+                completion.wake_joiners();
+            }
+        }
+    }
+
+    /// Puts a task that the caller owns at the back of the queue that suits it.
+    fn requeue(&self, task: TaskPtr) {
+        match task.kind {
+            Kind::Local => self.ready.push(task),
+            _ => self.queue_runnable(task),
+        }
+    }
+
+    #[inline(always)]
+    fn keep_warm(&self, task: TaskPtr) {
+        if !self.warmth.is_counted(&task) {
+            self.warm_up(task);
+        }
+    }
+
+    #[cold]
+    fn warm_up(&self, task: TaskPtr) {
+        self.warmth.count(&task, &self.peer().load.warmth);
+        if task.enlisted_on.get() == 0 {
+            self.peer().tally.set_unlisted_site(None);
+            self.enlist(task);
+        }
+    }
+
+    fn enlist(&self, task: TaskPtr) {
+        self.balancer.note_lasting(task);
+        task.enlisted_on.set(self.index + 1);
+        self.peer().load.roster.insert(task);
+        // Either shutdown finds the task in the roster, or the roster's lock shows us the flag.
+        if self.processor.is_closing() {
+            task.cancel(CancelReason::Shutdown);
+        }
+        if let Some(extras) = task.extras()
+            && let Some(deadline) = extras.deadline
+        {
+            if deadline <= self.read_clock() {
+                return task.cancel(CancelReason::Deadline);
+            }
+            let timer = Box::pin(Timer::new());
+            Pin::as_ref(&timer).arm(Arc::clone(self.reactor()), deadline, waker::expiring(task));
+            extras.deadline_timer.set(Some(timer));
+        }
+    }
+
+    fn delist(&self, task: TaskPtr) {
+        self.warmth.forget(&task, &self.peer().load.warmth);
+        let roster = &self.processor.peer(task.enlisted_on.replace(0) - 1).load.roster;
+        // SAFETY: `enlisted_on` named this roster.
+        unsafe { roster.remove(task) };
+        if let Some(extras) = task.extras() {
+            extras.deadline_timer.take();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! A worker with nothing to run: it spins while that has been paying, and otherwise sleeps.
+
+use std::cell::Cell;
+use std::ops::ControlFlow;
+use std::time::Duration;
+use std::{hint, thread};
+
+use super::placement::SHORT_PATIENCE;
+use super::watch::FIRST_NAP;
+use super::{TaskPtr, Worker};
+use crate::reactor::Deadline;
+
+const LONGEST_SPIN: Duration = Duration::from_micros(50);
+const SHORTEST_SPIN: Duration = Duration::from_micros(2);
+
+/// After this much spinning the core is offered to other threads: the one that we are waiting
+/// for may be among them.
+const SELFISH_SPIN: Duration = Duration::from_micros(10);
+
+/// A sleep that another thread ends within this time suggests trying to spin again.
+const SHORT_SLEEP: Duration = Duration::from_micros(200);
+
+/// The most short sleeps that are ignored after tries that did not pay.
+const DEEPEST_DOUBT: u32 = 256;
+
+const LONGEST_NAP: Duration = Duration::from_micros(400);
+
+/// How many peers a spinning worker looks at each time.
+const PEERS_PER_LOOK: usize = 4;
+
+/// With more arrivals than this in one nap, it is cheaper to keep watch than to be called again.
+const LIVELY_ARRIVALS: u32 = 4;
+
+pub(super) struct Idler {
+    spin: Cell<Duration>,
+    /// How many short sleeps it takes to try spinning again, and how many there have been.
+    doubt: Cell<u32>,
+    short_sleeps: Cell<u32>,
+    nap: Cell<Duration>,
+    arrivals: Cell<u32>,
+}
+
+impl Idler {
+    pub(super) fn new() -> Self {
+        Self {
+            spin: Cell::new(Duration::ZERO),
+            doubt: Cell::new(1),
+            short_sleeps: Cell::new(0),
+            nap: Cell::new(FIRST_NAP),
+            arrivals: Cell::new(0),
+        }
+    }
+
+    fn spin_paid(&self) {
+        self.spin.set(LONGEST_SPIN);
+        self.doubt.set(1);
+    }
+
+    fn spin_failed(&self) {
+        let halved = self.spin.get() / 2;
+        self.spin.set(if halved < SHORTEST_SPIN { Duration::ZERO } else { halved });
+    }
+
+    fn slept_briefly(&self) {
+        self.short_sleeps.set(self.short_sleeps.get() + 1);
+        if self.short_sleeps.get() >= self.doubt.get() {
+            self.short_sleeps.set(0);
+            self.doubt.set((4 * self.doubt.get()).min(DEEPEST_DOUBT));
+            self.spin.set(LONGEST_SPIN);
+        }
+    }
+}
+
+impl Worker {
+    /// Returns when there is work, or breaks when the processor has stopped.
+    #[inline(never)]
+    pub(super) fn idle(&self) -> ControlFlow<()> {
+        let processor = &*self.processor;
+        self.peer().set_busy(false);
+        let mut stolen = self.spin();
+        while stolen.is_none() && !self.has_work() {
+            processor.stop_if_drained();
+            if processor.has_stopped() {
+                return ControlFlow::Break(());
+            }
+            self.sleep();
+            if !self.has_work() && processor.watch.is_kept_by(self.index) {
+                stolen = self.try_steal(usize::MAX);
+            }
+        }
+        self.peer().set_busy(true);
+        if processor.watch.is_kept_by(self.index) {
+            processor.pass_watch_on(self.index);
+        }
+        // Those who queued tasks while this worker was idle left the watch to it.
+        let queued = self.peer().queue.len();
+        let others =
+            self.ready.len() + u32::from(stolen.is_some() || self.peer().mailbox().has_mail());
+        if queued > 0 && queued + others > 1 {
+            processor.ensure_watcher();
+        }
+        if let Some(task) = stolen {
+            self.count_towards_upkeep(1);
+            if self.run_stolen(task) {
+                self.idler.spin_paid();
+                self.idler.nap.set(FIRST_NAP);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Ends when there is work, which may be the stolen task that it returns, or in time.
+    fn spin(&self) -> Option<TaskPtr> {
+        let limit = self.idler.spin.get();
+        if limit.is_zero() {
+            return None;
+        }
+        let mut start = None;
+        let mut next_look = Deadline::PAST;
+        loop {
+            for _ in 0..16 {
+                if self.peer().mailbox().has_mail() || self.peer().queue.len() > 0 {
+                    self.idler.spin_paid();
+                    return None;
+                }
+                hint::spin_loop();
+            }
+            let now = self.read_clock();
+            let spun = now.since(*start.get_or_insert(now));
+            if now >= next_look {
+                next_look = now.plus(SHORT_PATIENCE);
+                self.serve_reactor(SHORT_PATIENCE);
+                // The kernel would have ended a sleep for this with less CPU than a spin takes.
+                if self.has_local_work() {
+                    break;
+                }
+                if let Some(task) = self.try_steal(PEERS_PER_LOOK) {
+                    return Some(task);
+                }
+                if spun >= SELFISH_SPIN {
+                    thread::yield_now();
+                }
+            }
+            if spun >= limit {
+                break;
+            }
+        }
+        self.idler.spin_failed();
+        None
+    }
+
+    fn sleep(&self) {
+        let processor = &*self.processor;
+        let start = self.read_clock();
+        processor.begin_sleep(self.index);
+        let mut until = self.next_duty();
+        if !self.alone && self.takes_watch() {
+            let nap = self.idler.nap.get();
+            self.idler.nap.set((2 * nap).min(LONGEST_NAP));
+            until = until.min(start.plus(nap));
+        }
+        let peer = self.peer();
+        // Whoever brings work or stops the processor after this check sees that we sleep.
+        if peer.mailbox().has_mail() || peer.queue.may_have_tasks() || processor.has_stopped() {
+            until = Deadline::PAST;
+        }
+        let timeout = (until != Deadline::NEVER).then(|| until.since(start));
+        self.driver.borrow_mut().poll(timeout);
+        let roused = !processor.end_sleep(self.index);
+        if self.read_clock().since(start) < SHORT_SLEEP && roused {
+            self.idler.slept_briefly();
+        }
+        self.dispatch_events();
+        self.serve_reactor(Duration::MAX);
+    }
+
+    fn takes_watch(&self) -> bool {
+        if self.processor.watch.is_kept_by(self.index) {
+            let arrivals = self.processor.arrivals();
+            if arrivals.wrapping_sub(self.idler.arrivals.replace(arrivals)) > LIVELY_ARRIVALS {
+                return true;
+            }
+        }
+        let watching = self.processor.must_watch(self.index);
+        if !watching {
+            self.idler.nap.set(FIRST_NAP);
+        }
+        watching
+    }
+}

@@ -1,0 +1,112 @@
+//! A task's end, and telling those who wait for it.
+
+use std::mem;
+use std::task::Waker;
+
+use super::state::Snapshot;
+use super::{Stage, TaskPtr, TaskRef, waker};
+
+/// Where [`TaskPtr::add_joiner`] put a waker.
+#[derive(Clone, Copy)]
+pub(crate) enum JoinerKey {
+    Slot,
+    Overflow(usize),
+}
+
+/// What is left to do for a task that has been marked complete.
+#[must_use]
+pub(super) struct Completion {
+    before: Snapshot,
+    joined: Option<TaskRef>,
+}
+
+impl TaskPtr {
+    fn with_joiner<R>(self, f: impl FnOnce(&mut Option<Waker>) -> R) -> R {
+        let _guard = self.joiner_lock.lock();
+        // SAFETY: record rule 4.
+        f(unsafe { &mut *self.joiner.get() })
+    }
+
+    /// Makes `waker` the joiner, in place of any other, and says whether the task is complete.
+    pub(crate) fn set_joiner(self, waker: &Waker) -> bool {
+        let waker = waker.clone();
+        drop(self.with_joiner(|slot| slot.replace(waker)));
+        self.state.mark_joined().is_complete()
+    }
+
+    /// Makes `waker` the only joiner. It is woken exactly once, and now if the task is complete.
+    pub(crate) fn wake_once_at_end(self, waker: Waker) {
+        drop(self.with_joiner(|slot| slot.replace(waker)));
+        // If an earlier joiner had marked the task, its worker may take the waker as well as we.
+        if self.state.mark_joined().is_complete() {
+            self.with_joiner(Option::take).into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Adds `waker` to the joiners. The caller then checks whether the task is complete.
+    pub(crate) fn add_joiner(self, waker: &Waker) -> JoinerKey {
+        let waker = waker.clone();
+        let unplaced = self.with_joiner(|slot| match slot {
+            None => slot.replace(waker),
+            Some(_) => Some(waker),
+        });
+        let key = unplaced.map_or(JoinerKey::Slot, |waker| {
+            JoinerKey::Overflow(self.extras_or_default().listeners().joiners.insert(waker))
+        });
+        self.state.mark_joined();
+        key
+    }
+
+    /// Once the task is complete this may remove another joiner, who has no need to be woken:
+    /// it came after the others were taken, and so has seen that the task is complete.
+    pub(crate) fn remove_joiner(self, key: JoinerKey) {
+        let waker = match key {
+            JoinerKey::Slot => self.with_joiner(Option::take),
+            JoinerKey::Overflow(key) => {
+                self.extras_or_default().listeners().joiners.try_remove(key)
+            }
+        };
+        drop(waker);
+    }
+
+    /// For the owner of a task that has ended. `None` if the task must be run once more, to drop
+    /// a result whose handle has gone. Otherwise the caller may not touch the task again.
+    #[inline]
+    pub(super) fn complete(self) -> Option<Completion> {
+        let holds_result = self.stage.get() == Stage::Result;
+        let mut before = self.state.load();
+        // If the scheduler's reference is the only one, there is nobody to tell.
+        if holds_result || before.references() > 1 || before.is_mailed() {
+            before = self.state.complete(holds_result)?;
+            if before.is_joined() {
+                // SAFETY: `complete` left us a reference.
+                return Some(Completion { before, joined: Some(unsafe { TaskRef::adopt(self) }) });
+            }
+        }
+        if before.references() == 1 && !before.is_mailed() {
+            // SAFETY: the scheduler's reference was the last.
+            unsafe { self.free() };
+        }
+        Some(Completion { before, joined: None })
+    }
+}
+
+impl Completion {
+    /// If so, the task is retired by the worker that receives the mail.
+    #[inline]
+    pub(super) fn is_mailed(&self) -> bool {
+        self.before.is_mailed()
+    }
+
+    /// Runs foreign wakers, and so may switch.
+    #[inline]
+    pub(super) fn wake_joiners(self) {
+        let Some(task) = self.joined else { return };
+        let first = task.with_joiner(Option::take);
+        let others = task.extras().map(|extras| mem::take(&mut extras.listeners().joiners));
+        // Released first, so that a joiner finds itself the sole owner.
+        drop(task);
+        first.into_iter().for_each(waker::wake_joiner);
+        others.into_iter().flatten().for_each(|(_, joiner)| waker::wake_joiner(joiner));
+    }
+}

@@ -1,0 +1,53 @@
+//! Workers, the task record and its state word, queues, placement and the blocking pool.
+//!
+//! `docs/architecture.md` is the tour. The files, from the task outwards:
+//!
+//! | | |
+//! | --- | --- |
+//! | a task | `state`, `record`, `extras`, `ambient`, `locals` |
+//! | what is done to it | `spawn`, `wake`, `waker`, `cancel`, `group`, `joiner` |
+//! | a worker | `worker`, `execute`, `idle`, `upkeep`, `balance`, `warmth`, `record_cache` |
+//! | what others see of it | `peer`, `queue`, `mailbox`, `roster` |
+//! | a processor | `processor`, `watch`, `blocking` |
+//! | who runs what, without the mechanism | `placement` |
+
+mod ambient;
+mod balance;
+mod blocking;
+mod cancel;
+mod execute;
+mod extras;
+mod group;
+mod idle;
+mod joiner;
+mod list;
+mod locals;
+mod mailbox;
+mod peer;
+mod placement;
+mod processor;
+mod queue;
+mod record;
+mod record_cache;
+mod roster;
+mod spawn;
+mod state;
+mod upkeep;
+mod wake;
+pub(crate) mod waker;
+mod warmth;
+mod watch;
+mod worker;
+
+pub(crate) use ambient::Ambient;
+pub(crate) use blocking::current_job;
+pub use cancel::CancelReason;
+pub(crate) use extras::Extras;
+pub(crate) use group::TaskGroup;
+pub(crate) use joiner::JoinerKey;
+pub(crate) use locals::Locals;
+pub(crate) use processor::{Config, Processor};
+pub(crate) use record::{Header, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Vtable};
+pub(crate) use record_cache::allocate_record;
+pub(crate) use spawn::Destination;
+pub(crate) use worker::{Worker, current_task};

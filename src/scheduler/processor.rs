@@ -1,0 +1,220 @@
+//! What a processor's workers share: starting them, and stopping them.
+
+use std::num::NonZero;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicUsize, fence};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+use std::{io, thread};
+
+use crossbeam_utils::CachePadded;
+
+use super::blocking::BlockingPool;
+use super::cancel::cancel_all;
+use super::peer::{Peer, Tally};
+use super::record::Label;
+use super::state::WorkerIndex;
+use super::watch::Watch;
+use super::worker::Equipment;
+use super::{CancelReason, TaskRef, Worker, current_job};
+use crate::context::{StackGuard, StackSpec};
+use crate::reactor::Reactor;
+use crate::support::{ThreadSet, lock};
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub(crate) name: String,
+    /// None at all is allowed here, for a processor that only runs blocking jobs.
+    pub(crate) workers: usize,
+    pub(crate) stack: StackSpec,
+    pub(crate) on_worker_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
+    pub(crate) max_blocking_threads: usize,
+    pub(crate) blocking_keep_alive: Duration,
+    pub(crate) max_queue_length: Option<usize>,
+    pub(crate) max_queue_delay: Option<Duration>,
+}
+
+impl Config {
+    pub(crate) const MAX_WORKERS: usize = 4096;
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: "fibrant".into(),
+            workers: thread::available_parallelism().map_or(1, NonZero::get).min(Self::MAX_WORKERS),
+            stack: StackSpec { size: StackSpec::DEFAULT_SIZE, guard: StackGuard::Auto },
+            on_worker_start: None,
+            max_blocking_threads: 512,
+            blocking_keep_alive: Duration::from_secs(10),
+            max_queue_length: None,
+            max_queue_delay: None,
+        }
+    }
+}
+
+// The phases, in order. All accesses are SeqCst: each is paired with a flag that is read in the
+// opposite order (a worker's sleep, a queue's lock, a count of tasks).
+const OPEN: u8 = 0;
+/// Outsiders' spawns are refused, and all tasks are being cancelled.
+const CLOSING: u8 = 1;
+/// No outsider's spawn is in flight, so once no task is left, none will come.
+const DRAINING: u8 = 2;
+const STOPPED: u8 = 3;
+
+pub(crate) struct Processor {
+    pub(crate) config: Config,
+    phase: AtomicU8,
+    pub(super) peers: Box<[Peer]>,
+    pub(super) watch: CachePadded<Watch>,
+    pub(super) blocking: CachePadded<BlockingPool>,
+    /// The workers, and the threads of the blocking pool.
+    pub(crate) threads: ThreadSet,
+}
+
+impl Processor {
+    pub(crate) fn start(config: Config) -> io::Result<Arc<Self>> {
+        let equipment: Vec<_> =
+            (0..config.workers).map(|_| Equipment::new(config.stack)).collect::<Result<_, _>>()?;
+        let peers = (0..).zip(&equipment);
+        let processor = Arc::new(Self {
+            config,
+            phase: AtomicU8::new(OPEN),
+            peers: peers.map(|(i, e)| Peer::new(i, Arc::clone(e.driver.reactor()))).collect(),
+            watch: Watch::new().into(),
+            blocking: CachePadded::default(),
+            threads: ThreadSet::default(),
+        });
+        for (index, equipment) in (0..).zip(equipment) {
+            let name = format!("{}-{index}", processor.config.name);
+            let own = Arc::clone(&processor);
+            (processor.threads)
+                .spawn(name, move || Worker::main(own, index, equipment))
+                .inspect_err(|_| processor.close())?;
+        }
+        Ok(processor)
+    }
+
+    /// The processor for callers that are outside of any. It starts on first use and never stops.
+    pub(crate) fn default_one() -> io::Result<&'static Arc<Self>> {
+        static DEFAULT: OnceLock<Arc<Processor>> = OnceLock::new();
+        // Unlike `get_or_init`, lets a later call succeed where an earlier one failed.
+        static STARTING: Mutex<()> = Mutex::new(());
+
+        if let Some(processor) = DEFAULT.get() {
+            return Ok(processor);
+        }
+        let _starting = lock(&STARTING);
+        match DEFAULT.get() {
+            Some(processor) => Ok(processor),
+            None => Self::start(Config::default()).map(|new| DEFAULT.get_or_init(|| new)),
+        }
+    }
+
+    /// The processor to which the calling thread belongs.
+    pub(crate) fn own() -> Option<Arc<Self>> {
+        match Worker::current() {
+            Some(worker) => Some(Arc::clone(&worker.processor)),
+            // SAFETY: the job is running.
+            None => current_job().map(|job| unsafe { job.processor() }),
+        }
+    }
+
+    /// The caller's own processor, or else the default one.
+    pub(crate) fn current() -> Arc<Self> {
+        Self::own().unwrap_or_else(|| Arc::clone(Self::expect_default()))
+    }
+
+    pub(crate) fn expect_default() -> &'static Arc<Self> {
+        Self::default_one().unwrap_or_else(|e| panic!("cannot start the default processor: {e}"))
+    }
+
+    /// The reactor through which the calling thread, which is not a worker, should wait.
+    pub(crate) fn reactor_for_this_thread(&self) -> &Arc<Reactor> {
+        &self.peer(self.worker_for_this_thread()).reactor
+    }
+
+    /// A thread keeps to one worker, which keeps its sockets in place. Threads differ in which.
+    #[inline(never)]
+    pub(super) fn worker_for_this_thread(&self) -> WorkerIndex {
+        // Relaxed: only has to count.
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
+        (NUMBER.with(|number| *number) % self.peers.len()) as WorkerIndex
+    }
+
+    #[inline]
+    pub(super) fn peer(&self, index: WorkerIndex) -> &Peer {
+        &self.peers[usize::from(index)]
+    }
+
+    #[inline]
+    pub(super) fn is_closing(&self) -> bool {
+        self.phase.load(SeqCst) != OPEN
+    }
+
+    pub(super) fn has_stopped(&self) -> bool {
+        self.phase.load(SeqCst) == STOPPED
+    }
+
+    /// Cancels every task. The threads exit when the last one has ended.
+    pub(crate) fn close(&self) {
+        if self.phase.compare_exchange(OPEN, CLOSING, SeqCst, SeqCst).is_err() {
+            return;
+        }
+        // Tasks that are in no roster see the phase when they start or first wait.
+        for peer in &self.peers {
+            peer.queue.flush();
+            cancel_all(peer.load.roster.tasks(), CancelReason::Shutdown);
+        }
+        cancel_all(self.blocking.jobs(), CancelReason::Shutdown);
+        self.phase.store(DRAINING, SeqCst);
+        self.stop_if_drained();
+    }
+
+    /// To be called by a thread that has retired tasks, before it sleeps.
+    pub(super) fn stop_if_drained(&self) {
+        // Of two threads that retire the last two tasks, one has to see both counts.
+        fence(SeqCst);
+        if self.phase.load(SeqCst) == DRAINING && self.unfinished() == 0 {
+            self.phase.store(STOPPED, SeqCst);
+            (0..).zip(&self.peers).for_each(|(index, _)| self.rouse(index));
+            self.blocking.dismiss();
+        }
+    }
+
+    /// Never too low: the spawns are read last, and whoever sees a task's end sees its spawns.
+    pub(crate) fn unfinished(&self) -> u64 {
+        let retired = self.sum(|tally| tally.retired.get()) + self.blocking.retired.get();
+        let spawned = self.sum(|tally| tally.spawned.get() + tally.injected.get());
+        spawned + self.blocking.spawned.get() - retired
+    }
+
+    pub(crate) fn shed(&self) -> u64 {
+        self.sum(|tally| tally.shed.get() + tally.shed_on_injection.get())
+    }
+
+    pub(crate) fn out_of_stacks(&self) -> u64 {
+        self.sum(|tally| tally.out_of_stacks.get())
+    }
+
+    fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
+        self.peers.iter().map(|peer| count(&peer.tally)).sum()
+    }
+
+    /// The unfinished tasks that another thread can find. It misses those that have never waited
+    /// and are either local and unstarted, or in the middle of running a child in place.
+    pub(crate) fn stragglers(&self) -> Vec<String> {
+        let describe = |task: TaskRef| task.label().to_string();
+        let mut found = Vec::new();
+        for peer in &self.peers {
+            found.extend(
+                peer.tally.unlisted_site().map(|site| Label { name: None, site }.to_string()),
+            );
+            found.extend(peer.load.roster.tasks().into_iter().map(describe));
+            found.extend(peer.queue.unstarted_tasks().into_iter().map(describe));
+        }
+        found.extend(self.blocking.jobs().into_iter().map(describe));
+        found
+    }
+}

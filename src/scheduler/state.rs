@@ -1,0 +1,244 @@
+//! A task's state word: all that threads must agree on about it, changed in single steps.
+//!
+//! | bits | name | meaning |
+//! | --- | --- | --- |
+//! | 0 | `ACTIVE` | Queued or running. Whoever sets it has to queue the task. |
+//! | 1 | `NOTIFIED` | Woken while `ACTIVE`, so it must run again before it rests. |
+//! | 2 | `MAILED` | In a worker's mailbox, or on its way there. |
+//! | 3 | `COMPLETE` | Has ended. Never cleared; the three bits above are not set after it. |
+//! | 4 | `HANDLE` | Its `JoinHandle` exists, and owns the result once `COMPLETE` is set. |
+//! | 5 | `JOINED` | Somebody has asked to be woken when it ends. Never cleared. |
+//! | 6..9 | reason | Why it is cancelled, or zero. Written once. |
+//! | 16..32 | worker | The worker that queues, runs or last ran it. |
+//! | 32..64 | references | The handle, wakers, tokens, and one that the scheduler holds. |
+//!
+//! `ACTIVE` and `NOTIFIED` schedule the tasks that can move: async ones between polls, and
+//! migratable ones. A task that waits on a pinned stack stays `ACTIVE`. Only its worker decides
+//! whether it is parked, so parking it, and waking it from that worker, do not touch this word.
+//!
+//! The scheduler's reference lasts until the task is `COMPLETE` and not `MAILED`, and so does the
+//! task's processor. Winning `ACTIVE` or `MAILED` thus proves that the processor is alive.
+//!
+//! Every change is an `AcqRel` read-modify-write, even one that changes nothing. So what a waker
+//! did before its wake-up is seen by whoever changes the word next, and runs the task.
+
+use std::process;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::CancelReason;
+
+const ACTIVE: u64 = 1;
+const NOTIFIED: u64 = 1 << 1;
+const MAILED: u64 = 1 << 2;
+const COMPLETE: u64 = 1 << 3;
+const HANDLE: u64 = 1 << 4;
+const JOINED: u64 = 1 << 5;
+const REASON_SHIFT: u32 = 6;
+const REASON: u64 = 0b111 << REASON_SHIFT;
+const WORKER_SHIFT: u32 = 16;
+const WORKER: u64 = 0xffff << WORKER_SHIFT;
+const REFERENCE: u64 = 1 << 32;
+
+pub(super) type WorkerIndex = u16;
+
+pub(super) struct State(AtomicU64);
+
+/// One value of the word.
+#[derive(Clone, Copy)]
+pub(super) struct Snapshot(u64);
+
+impl Snapshot {
+    #[inline]
+    fn has(self, bits: u64) -> bool {
+        self.0 & bits != 0
+    }
+
+    #[inline]
+    pub(super) fn is_complete(self) -> bool {
+        self.has(COMPLETE)
+    }
+
+    #[inline]
+    pub(super) fn is_mailed(self) -> bool {
+        self.has(MAILED)
+    }
+
+    #[inline]
+    pub(super) fn has_handle(self) -> bool {
+        self.has(HANDLE)
+    }
+
+    #[inline]
+    pub(super) fn is_joined(self) -> bool {
+        self.has(JOINED)
+    }
+
+    #[inline]
+    pub(super) fn is_cancelled(self) -> bool {
+        self.has(REASON)
+    }
+
+    #[inline]
+    pub(super) fn cancel_reason(self) -> Option<CancelReason> {
+        CancelReason::from_code((self.0 & REASON) >> REASON_SHIFT)
+    }
+
+    #[inline]
+    pub(super) fn worker(self) -> WorkerIndex {
+        (self.0 >> WORKER_SHIFT) as WorkerIndex
+    }
+
+    #[inline]
+    pub(super) fn references(self) -> u64 {
+        self.0 / REFERENCE
+    }
+
+    #[inline]
+    fn on(self, worker: WorkerIndex) -> u64 {
+        self.0 & !WORKER | u64::from(worker) << WORKER_SHIFT
+    }
+}
+
+impl State {
+    /// About to be queued, with references for the scheduler and the handle.
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self(AtomicU64::new(ACTIVE | HANDLE | (2 * REFERENCE)))
+    }
+
+    /// Sets the first worker of a task that no other thread knows yet.
+    #[inline]
+    pub(super) fn assign(&self, worker: WorkerIndex) {
+        // Relaxed: queueing the task publishes it.
+        self.0.store(Snapshot(self.0.load(Relaxed)).on(worker), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn load(&self) -> Snapshot {
+        Snapshot(self.0.load(Acquire))
+    }
+
+    /// Applies `change` unless it returns `None`, and gives the previous value either way.
+    #[inline]
+    fn update(&self, mut change: impl FnMut(Snapshot) -> Option<u64>) -> Snapshot {
+        let (Ok(old) | Err(old)) = self.0.fetch_update(AcqRel, Acquire, |s| change(Snapshot(s)));
+        Snapshot(old)
+    }
+
+    /// A load that takes its place among the changes, so later ones see the caller's writes.
+    pub(super) fn synchronise(&self) -> Snapshot {
+        Snapshot(self.0.fetch_add(0, AcqRel))
+    }
+
+    /// Wakes a task that can move, bringing it `here` if it was at rest. With `release`, also
+    /// gives up a reference, unless the task is complete.
+    #[inline]
+    pub(super) fn wake(&self, here: Option<WorkerIndex>, release: bool) -> Woken {
+        let released = if release { REFERENCE } else { 0 };
+        let old = self.update(|s| match (s.is_complete(), s.has(ACTIVE)) {
+            (true, _) => None,
+            (false, true) => Some((s.0 | NOTIFIED) - released),
+            (false, false) => Some((s.on(here.unwrap_or(s.worker())) | ACTIVE) - released),
+        });
+        match (old.is_complete(), old.has(ACTIVE)) {
+            (true, _) => Woken::Complete,
+            (false, true) => Woken::Already,
+            (false, false) => Woken::QueueOn(here.unwrap_or(old.worker())),
+        }
+    }
+
+    /// Called before a task that can move runs: this run answers the wake-ups so far. One that
+    /// the load misses costs an extra run.
+    #[inline]
+    pub(super) fn take_notification(&self) {
+        if self.0.load(Relaxed) & NOTIFIED != 0 {
+            self.0.fetch_and(!NOTIFIED, AcqRel);
+        }
+    }
+
+    /// Lets a task that can move rest, unless it has been woken. If it rests, the caller may not
+    /// touch it again.
+    #[inline]
+    pub(super) fn try_rest(&self) -> bool {
+        !self.update(|s| (!s.has(NOTIFIED)).then_some(s.0 & !ACTIVE)).has(NOTIFIED)
+    }
+
+    /// Claims the right to mail a task to its worker. There is no need if that worker is `here`.
+    pub(super) fn claim_mail(&self, here: Option<WorkerIndex>) -> Option<WorkerIndex> {
+        let needed = |s: Snapshot| !s.has(COMPLETE | MAILED) && here != Some(s.worker());
+        let old = self.update(|s| Some(if needed(s) { s.0 | MAILED } else { s.0 }));
+        needed(old).then_some(old.worker())
+    }
+
+    pub(super) fn clear_mail(&self) {
+        self.0.fetch_and(!MAILED, AcqRel);
+    }
+
+    /// Like `clear_mail`, for a task that may end on another worker meanwhile. The caller gets a
+    /// reference, which is the scheduler's if the task is complete.
+    pub(super) fn receive_mail(&self) -> Snapshot {
+        self.update(|s| Some((s.0 & !MAILED) + if s.is_complete() { 0 } else { REFERENCE }))
+    }
+
+    /// Records that a queued task has changed hands.
+    pub(super) fn move_to(&self, worker: WorkerIndex) {
+        self.update(|s| Some(s.on(worker)));
+    }
+
+    /// Says whether this is the first cancellation of a task that has not ended.
+    pub(super) fn cancel(&self, reason: CancelReason) -> bool {
+        let settled = COMPLETE | REASON;
+        let code = (reason as u64) << REASON_SHIFT;
+        !self.update(|s| (!s.has(settled)).then_some(s.0 | code)).has(settled)
+    }
+
+    /// Marks the task complete, unless it holds a result that no handle is left to take.
+    ///
+    /// The scheduler's reference is released, but one is left for the mail if the task
+    /// `is_mailed`, and one for the caller if it `is_joined`.
+    #[inline]
+    pub(super) fn complete(&self, holds_result: bool) -> Option<Snapshot> {
+        let refused = |s: Snapshot| holds_result && !s.has_handle();
+        let old = self.update(|s| {
+            let kept = u64::from(s.is_mailed()) + u64::from(s.is_joined());
+            (!refused(s)).then(|| (s.0 | COMPLETE) + kept * REFERENCE - REFERENCE)
+        });
+        (!refused(old)).then_some(old)
+    }
+
+    #[inline]
+    pub(super) fn mark_joined(&self) -> Snapshot {
+        Snapshot(self.0.fetch_or(JOINED, AcqRel))
+    }
+
+    /// Gives up the handle and its reference, unless the task is complete: then the result is the
+    /// caller's, and so is the reference.
+    #[inline]
+    pub(super) fn try_detach(&self) -> bool {
+        !self.update(|s| (!s.is_complete()).then(|| (s.0 & !HANDLE) - REFERENCE)).is_complete()
+    }
+
+    #[inline]
+    pub(super) fn retain(&self) {
+        // Relaxed: as in `Arc`, the caller's own reference already keeps the record.
+        if self.0.fetch_add(REFERENCE, Relaxed) > i64::MAX as u64 {
+            process::abort();
+        }
+    }
+
+    /// Says whether that was the last reference.
+    #[inline]
+    pub(super) fn release(&self) -> bool {
+        // A sole owner cannot be raced, and saves the read-modify-write.
+        self.load().references() == 1
+            || Snapshot(self.0.fetch_sub(REFERENCE, AcqRel)).references() == 1
+    }
+}
+
+pub(super) enum Woken {
+    /// The caller has to queue the task on this worker.
+    QueueOn(WorkerIndex),
+    Already,
+    Complete,
+}

@@ -1,0 +1,163 @@
+//! What a worker does between laps when it is due: timers, sockets, helping peers, and stacks.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::Worker;
+use crate::reactor::Deadline;
+
+/// Reading the clock costs as much as three switches, so it is read once in a *stride* of
+/// slices, which adapts to keep the readings about this far apart.
+const CLOCK_PERIOD: Duration = Duration::from_micros(10);
+const LONGEST_STRIDE: u32 = 64;
+
+/// How often a busy worker asks the kernel about its sockets.
+const POLL_PERIOD: Duration = Duration::from_micros(50);
+
+/// How often a busy worker looks at a peer.
+const HELP_PERIOD: Duration = Duration::from_micros(10);
+
+/// How long a batch of new tasks may keep the others waiting.
+const LONGEST_BATCH: Duration = Duration::from_micros(500);
+
+/// A stack is freed after going unused for between one and two of these.
+const STACK_AGE: Duration = Duration::from_secs(1);
+
+/// Stacks are freed this many at a time, with a pause, since each takes microseconds.
+const FREE_BATCH: usize = 64;
+const STACK_PAUSE: Duration = Duration::from_micros(500);
+
+pub(super) struct Upkeep {
+    /// The last reading of the clock.
+    now: Cell<Deadline>,
+    last_round: Cell<Deadline>,
+    stride: Cell<u32>,
+    slices: Cell<u32>,
+    last_poll: Cell<Deadline>,
+    last_help: Cell<Deadline>,
+    last_ageing: Cell<Deadline>,
+    /// When `tend_stacks` is next due.
+    stacks_due: Cell<Deadline>,
+}
+
+impl Upkeep {
+    pub(super) fn new() -> Self {
+        let now = Cell::new(Deadline::now());
+        Self {
+            last_round: now.clone(),
+            stride: Cell::new(1),
+            slices: Cell::new(0),
+            last_poll: now.clone(),
+            last_help: now.clone(),
+            last_ageing: now.clone(),
+            stacks_due: Cell::new(Deadline::NEVER),
+            now,
+        }
+    }
+}
+
+impl Worker {
+    /// The time when the clock was last read: never ahead, and rarely far behind.
+    #[inline]
+    pub(crate) fn now(&self) -> Deadline {
+        self.upkeep.now.get()
+    }
+
+    #[inline]
+    pub(crate) fn read_clock(&self) -> Deadline {
+        self.upkeep.now.set(Deadline::now());
+        self.now()
+    }
+
+    #[inline(always)]
+    pub(super) fn count_towards_upkeep(&self, slices: u32) {
+        self.upkeep.slices.set(self.upkeep.slices.get() + slices);
+        if self.upkeep.slices.get() >= self.upkeep.stride.get() {
+            self.do_upkeep();
+        }
+    }
+
+    pub(super) fn is_upkeep_overdue(&self) -> bool {
+        self.read_clock().since(self.upkeep.last_round.get()) > LONGEST_BATCH
+    }
+
+    #[inline(never)]
+    fn do_upkeep(&self) {
+        let upkeep = &self.upkeep;
+        let now = self.read_clock();
+        let elapsed = now.since(upkeep.last_round.get());
+        if elapsed < CLOCK_PERIOD {
+            upkeep.stride.set((2 * upkeep.stride.get()).min(LONGEST_STRIDE));
+        } else if elapsed > 4 * CLOCK_PERIOD {
+            upkeep.stride.set(1);
+        }
+        upkeep.slices.set(0);
+        self.serve_reactor(POLL_PERIOD);
+        if now.since(upkeep.last_help.get()) >= HELP_PERIOD
+            && self.has_local_work()
+            && self.peer().queue.unstarted_len() == 0
+        {
+            upkeep.last_help.set(now);
+            if let Some(task) = self.try_steal(1) {
+                self.run_stolen(task);
+            }
+        }
+    }
+
+    /// Does what is due at the last reading of the clock, and polls for readiness if that was
+    /// last done `poll_period` ago.
+    pub(super) fn serve_reactor(&self, poll_period: Duration) {
+        let now = self.now();
+        self.upkeep.last_round.set(now);
+        self.warmth.age(now, &self.peer().load.warmth);
+        if now.since(self.upkeep.last_poll.get()) >= poll_period && self.reactor().has_sources() {
+            self.driver.borrow_mut().poll(Some(Duration::ZERO));
+            self.dispatch_events();
+        }
+        self.reactor().fire_timers(now);
+        if now >= self.upkeep.stacks_due.get() {
+            self.tend_stacks(now);
+        } else if self.upkeep.stacks_due.get() == Deadline::NEVER {
+            self.plan_ageing(now);
+        }
+    }
+
+    pub(super) fn dispatch_events(&self) {
+        self.upkeep.last_poll.set(self.now());
+        self.driver.borrow_mut().dispatch();
+    }
+
+    /// When a worker that is going to sleep has to be up again.
+    pub(super) fn next_duty(&self) -> Deadline {
+        if self.upkeep.stacks_due.get() == Deadline::NEVER {
+            self.plan_ageing(self.now());
+        }
+        self.reactor().next_timer().min(self.upkeep.stacks_due.get())
+    }
+
+    pub(super) fn plan_retry_of_starved(&self) {
+        let due = &self.upkeep.stacks_due;
+        due.set(due.get().min(self.now().plus(STACK_PAUSE)));
+    }
+
+    fn plan_ageing(&self, now: Deadline) {
+        if self.fibers.borrow().has_surplus() {
+            self.upkeep.stacks_due.set(now.plus(STACK_AGE));
+        }
+    }
+
+    #[cold]
+    fn tend_stacks(&self, now: Deadline) {
+        while let Some(task) = self.starved.pop() {
+            self.ready.push(task);
+        }
+        let mut fibers = self.fibers.borrow_mut();
+        if now.since(self.upkeep.last_ageing.get()) >= STACK_AGE {
+            self.upkeep.last_ageing.set(now);
+            fibers.age();
+        }
+        let more = fibers.free_expired(FREE_BATCH);
+        let due = if more { self.read_clock().plus(STACK_PAUSE) } else { Deadline::NEVER };
+        self.upkeep.stacks_due.set(due);
+    }
+}

@@ -1,0 +1,135 @@
+//! A task as a [`Waker`]. The data pointer is the record, and the vtable says what waking means.
+
+use std::mem::{self, ManuallyDrop};
+use std::sync::atomic::Ordering::Release;
+use std::task::{RawWaker, RawWakerVTable, Waker};
+
+use super::{CancelReason, TaskPtr, TaskRef, Worker};
+
+/// Declares a vtable whose wakers each hold a reference. Statics, so that each has one address.
+macro_rules! counted_vtable {
+    ($name:ident, $wake_by_ref:ident) => {
+        counted_vtable!($name, $wake_by_ref, |task: TaskRef| $wake_by_ref(*task));
+    };
+    ($name:ident, $wake_by_ref:ident, $wake:expr) => {
+        static $name: RawWakerVTable = RawWakerVTable::new(
+            |data| retained(task_at(data), &$name),
+            // SAFETY: the waker owned a reference.
+            |data| $wake(unsafe { TaskRef::adopt(task_at(data)) }),
+            |data| $wake_by_ref(task_at(data)),
+            // SAFETY: as above.
+            |data| drop(unsafe { TaskRef::adopt(task_at(data)) }),
+        );
+    };
+}
+
+counted_vtable!(POLL, poll_by_ref, poll);
+counted_vtable!(SIGNAL, signal);
+counted_vtable!(UNPARK, unpark);
+counted_vtable!(EXPIRE, expire);
+
+/// Holds no reference, but its clones do.
+static LENT_UNPARK: RawWakerVTable = RawWakerVTable::new(
+    |data| retained(task_at(data), &UNPARK),
+    |data| unpark(task_at(data)),
+    |data| unpark(task_at(data)),
+    |_| (),
+);
+
+#[inline]
+fn task_at(data: *const ()) -> TaskPtr {
+    // SAFETY: called only with the data of a live waker that was made in this file.
+    unsafe { TaskPtr::from_raw(data.cast()) }
+}
+
+#[inline]
+fn retained(task: TaskPtr, vtable: &'static RawWakerVTable) -> RawWaker {
+    mem::forget(task.to_ref());
+    RawWaker::new(task.as_raw().cast(), vtable)
+}
+
+#[inline]
+fn is_running_here(task: TaskPtr) -> bool {
+    Worker::current().is_some_and(|worker| worker.task() == Some(task))
+}
+
+fn poll_by_ref(task: TaskPtr) {
+    if is_running_here(task) { task.repoll.set(true) } else { task.schedule() }
+}
+
+fn poll(task: TaskRef) {
+    ManuallyDrop::new(task).schedule_releasing(true, Worker::queue_runnable);
+}
+
+fn signal(task: TaskPtr) {
+    // A swap and not a store, so that the waiter's Acquire pairs with every waker's Release.
+    task.signalled.swap(true, Release);
+    if !is_running_here(task) {
+        task.unpark();
+    }
+}
+
+fn unpark(task: TaskPtr) {
+    task.unpark();
+}
+
+fn expire(task: TaskPtr) {
+    task.cancel(CancelReason::Deadline);
+}
+
+/// Has an async task polled again.
+///
+/// # Safety
+/// The result is not used after the task has ended.
+#[inline]
+pub(crate) unsafe fn polling(task: TaskPtr) -> ManuallyDrop<Waker> {
+    // SAFETY: the vtable suits the data, and the reference that is not held is never released.
+    ManuallyDrop::new(unsafe { Waker::new(task.as_raw().cast(), &POLL) })
+}
+
+/// Sets the task's `signalled` flag, and unparks it.
+///
+/// # Safety
+/// As for [`polling`].
+#[inline]
+pub(crate) unsafe fn signalling(task: TaskPtr) -> ManuallyDrop<Waker> {
+    // SAFETY: as in `polling`.
+    ManuallyDrop::new(unsafe { Waker::new(task.as_raw().cast(), &SIGNAL) })
+}
+
+/// Unparks the task, and costs no reference.
+///
+/// # Safety
+/// As for [`polling`]. So another thread has to clone it, or pass it through [`wake_or_own`],
+/// before it lets the task know that it may go on.
+#[inline]
+pub(crate) unsafe fn lent_unparking(task: TaskPtr) -> Waker {
+    // SAFETY: the vtable suits the data, and holds no reference.
+    unsafe { Waker::new(task.as_raw().cast(), &LENT_UNPARK) }
+}
+
+/// Cancels the task, because its deadline has come.
+pub(super) fn expiring(task: TaskPtr) -> Waker {
+    // SAFETY: the vtable suits the data, and a reference is held.
+    unsafe { Waker::from_raw(retained(task, &EXPIRE)) }
+}
+
+/// For one who takes a waker from under a lock. If it is lent by a task that is parked on this
+/// thread, wakes it. Otherwise returns a waker that stays valid after the lock is released.
+#[inline]
+pub(crate) fn wake_or_own(waker: Waker) -> Option<Waker> {
+    if !std::ptr::eq(waker.vtable(), &LENT_UNPARK) {
+        return Some(waker);
+    }
+    let waker = ManuallyDrop::new(waker);
+    (!task_at(waker.data()).try_unpark_here()).then(|| Waker::clone(&waker))
+}
+
+/// Wakes a joiner. If it is an async task of this processor, it runs next.
+pub(super) fn wake_joiner(waker: Waker) {
+    if std::ptr::eq(waker.vtable(), &POLL) {
+        task_at(ManuallyDrop::new(waker).data()).schedule_releasing(true, Worker::queue_joiner);
+    } else {
+        crate::support::contain_panic(|| waker.wake());
+    }
+}

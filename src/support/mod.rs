@@ -1,0 +1,37 @@
+//! Small tools that every layer may use.
+
+mod spin;
+mod threads;
+
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use spin::{RawSpinLock, SpinGuard, SpinLock};
+pub(crate) use threads::ThreadSet;
+
+/// Locks `mutex`, ignoring poison: no critical section of ours leaves its data half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs foreign code whose panic has nowhere to go. The panic hook has already reported it.
+pub(crate) fn contain_panic(f: impl FnOnce()) {
+    let mut outcome = panic::catch_unwind(AssertUnwindSafe(f));
+    // A payload's destructor may panic in its turn.
+    while let Err(payload) = outcome {
+        outcome = panic::catch_unwind(AssertUnwindSafe(|| drop(payload)));
+    }
+}
+
+/// Sends a warning to the program's logger, or to stderr if it has none.
+#[cold]
+pub(crate) fn warn(message: fmt::Arguments<'_>) {
+    contain_panic(|| {
+        if log::max_level() == log::LevelFilter::Off {
+            eprintln!("fibrant: {message}");
+        } else {
+            log::warn!(target: "fibrant", "{message}");
+        }
+    });
+}

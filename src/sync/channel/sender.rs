@@ -1,0 +1,222 @@
+//! The sending end of a channel.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::{fmt, mem};
+
+use super::shared::{
+    Locked, OFFERERS, RECEIVERS, SENDERS, Shared, channel_end, deliver, hand_out_room,
+};
+use super::{SendError, TrySendError};
+use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend_then};
+
+/// Sends on a channel. It can be cloned and shared.
+pub struct Sender<T>(pub(super) Arc<Shared<T>>);
+
+channel_end!(Sender, senders);
+
+impl<T> Sender<T> {
+    /// Waits for room, and sends `message`.
+    ///
+    /// # Errors
+    /// If the channel is closed, or the caller is interrupted first. The message is then not
+    /// sent, and comes back in the error.
+    #[inline]
+    pub fn send(&self, message: T) -> Result<(), SendError<T>> {
+        let mut send = Send::new(&self.0, Some(message));
+        match block(&mut send, Limit::AMBIENT) {
+            Ok(progress) => send.finish(progress),
+            Err(error) => Err(SendError::Interrupted(send.take_message(), error)),
+        }
+    }
+
+    /// The twin of [`send`](Self::send). Dropping it drops the message, unless a rendezvous has
+    /// already taken it. Where that matters, use [`reserve_async`](Self::reserve_async).
+    #[inline]
+    pub fn send_async(&self, message: T) -> impl Future<Output = Result<(), SendError<T>>> {
+        pend_then(Send::new(&self.0, Some(message)), Send::finish)
+    }
+
+    /// Sends `message` if there is room now.
+    #[inline]
+    pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        let state = self.0.list.lock();
+        if state.closed {
+            return Err(TrySendError::Closed(message));
+        }
+        if !state.has_room() {
+            return Err(TrySendError::Full(message));
+        }
+        deliver(state, message);
+        Ok(())
+    }
+
+    /// Waits for room for one message, and sets it aside. On a rendezvous, that is waiting for a
+    /// receiver; if that one then gives up, the message is kept for the next.
+    ///
+    /// # Errors
+    /// If the channel is closed, or the caller is interrupted first.
+    pub fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
+        let progress = block(Send::new(&self.0, None), Limit::AMBIENT);
+        progress.map_err(|error| SendError::Interrupted((), error))?.into_permit()
+    }
+
+    /// The twin of [`reserve`](Self::reserve). Dropping it loses nothing but its turn.
+    pub fn reserve_async(&self) -> impl Future<Output = Result<Permit<'_, T>, SendError<()>>> {
+        pend_then(Send::new(&self.0, None), |_, progress: Progress<'_, T>| progress.into_permit())
+    }
+
+    /// Sets room for one message aside, if there is any now.
+    pub fn try_reserve(&self) -> Result<Permit<'_, T>, TrySendError<()>> {
+        let mut state = self.0.list.lock();
+        if state.closed {
+            return Err(TrySendError::Closed(()));
+        }
+        if state.reserve() { Ok(Permit(&self.0)) } else { Err(TrySendError::Full(())) }
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+/// Room for one message. Dropping it gives the room back.
+#[must_use = "the room is given back when the permit is dropped"]
+pub struct Permit<'a, T>(&'a Shared<T>);
+
+impl<'a, T> Permit<'a, T> {
+    /// Sends `message` without waiting.
+    ///
+    /// # Errors
+    /// If the channel has been closed meanwhile.
+    pub fn send(self, message: T) -> Result<(), SendError<T>> {
+        let state = self.redeem();
+        mem::forget(self);
+        if state.closed {
+            return Err(SendError::Closed(message));
+        }
+        deliver(state, message);
+        Ok(())
+    }
+
+    fn redeem(&self) -> Locked<'a, T> {
+        let mut state = self.0.list.lock();
+        // Closing notifies senders without reserving for them. The count no longer matters then.
+        state.reserved = state.reserved.saturating_sub(1);
+        state
+    }
+}
+
+impl<T> Drop for Permit<'_, T> {
+    fn drop(&mut self) {
+        hand_out_room(self.redeem());
+    }
+}
+
+impl<T> fmt::Debug for Permit<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}
+
+/// The strategy of a send, or without a message, of a reservation.
+struct Send<'a, T> {
+    channel: &'a Shared<T>,
+    message: Option<T>,
+    /// The number of the offer that holds the message.
+    offer: Option<u32>,
+}
+
+enum Progress<'a, T> {
+    Sent,
+    Reserved(Permit<'a, T>),
+    Closed,
+}
+
+impl<'a, T> Progress<'a, T> {
+    fn into_permit(self) -> Result<Permit<'a, T>, SendError<()>> {
+        match self {
+            Self::Reserved(permit) if !permit.0.list.lock().closed => Ok(permit),
+            _ => Err(SendError::Closed(())),
+        }
+    }
+}
+
+impl<'a, T> Send<'a, T> {
+    #[inline]
+    fn new(channel: &'a Shared<T>, message: Option<T>) -> Self {
+        Self { channel, message, offer: None }
+    }
+
+    fn take_message(&mut self) -> T {
+        self.message.take().expect("a send that is not done has its message")
+    }
+
+    #[inline]
+    fn finish(&mut self, progress: Progress<'a, T>) -> Result<(), SendError<T>> {
+        match progress {
+            Progress::Sent => Ok(()),
+            Progress::Reserved(permit) => permit.send(self.take_message()),
+            Progress::Closed => Err(SendError::Closed(self.take_message())),
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue(&mut self, mut state: Locked<'a, T>, waiter: &Waiter<'a>) {
+        let Some(message) = self.message.take_if(|_| self.channel.capacity == 0) else {
+            return state.lane(SENDERS).enqueue(waiter);
+        };
+        let number = state.next_offer;
+        state.next_offer = number.wrapping_add(1);
+        state.offers.push_back((number, message));
+        self.offer = Some(number);
+        let mut offerers = state.lane(OFFERERS);
+        offerers.enqueue_with(waiter, number);
+        offerers.lane(RECEIVERS).notify_one();
+    }
+
+    /// Takes the message back, unless a receiver has it.
+    fn withdraw(&mut self, number: u32) -> Poll<Progress<'a, T>> {
+        let mut state = self.channel.list.lock();
+        // The numbers ascend, apart from wrapping.
+        let index =
+            state.offers.binary_search_by(|o| o.0.wrapping_sub(number).cast_signed().cmp(&0));
+        self.message = index.ok().and_then(|index| state.offers.remove(index)).map(|offer| offer.1);
+        if self.message.is_none() { Poll::Ready(Progress::Sent) } else { Poll::Pending }
+    }
+}
+
+impl<'a, T> WaitStrategy<'a> for Send<'a, T> {
+    type Output = Progress<'a, T>;
+
+    #[inline(always)]
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Progress<'a, T>> {
+        let mut state = self.channel.list.lock();
+        if state.closed {
+            return Poll::Ready(Progress::Closed);
+        }
+        if state.has_room() {
+            if self.message.is_none() {
+                state.reserve();
+                return Poll::Ready(Progress::Reserved(Permit(self.channel)));
+            }
+            if let Some(message) = self.message.take_if(|_| self.channel.capacity != 0) {
+                deliver(state, message);
+                return Poll::Ready(Progress::Sent);
+            }
+        }
+        self.enqueue(state, waiter);
+        Poll::Pending
+    }
+
+    #[inline]
+    fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Progress<'a, T>> {
+        match (self.offer.take(), source) {
+            (Some(number), _) => self.withdraw(number),
+            (None, WakeupSource::Notified) => Poll::Ready(Progress::Reserved(Permit(self.channel))),
+            (None, _) => Poll::Pending,
+        }
+    }
+}

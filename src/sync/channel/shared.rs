@@ -1,0 +1,156 @@
+//! What both ends of a channel share, and the steps that both take.
+//!
+//! Room is *handed* to the sender that has waited longest, so no sender starves. A message is not:
+//! a notified receiver only tries again, so that a message never sits in a future that may be
+//! dropped.
+//!
+//! A rendezvous has no room of its own. A sender leaves an *offer* and waits until it is taken.
+//! For `try_send` and `reserve`, each waiting receiver lends room for one message.
+
+use std::collections::VecDeque;
+
+use crate::wait::{WaitList, WaitListGuard};
+
+pub(super) const UNBOUNDED: usize = usize::MAX;
+
+/// A bounded channel's buffer is allocated at once, up to this size.
+const PREALLOCATED_BYTES: usize = 64 << 10;
+
+// The lanes.
+pub(super) const RECEIVERS: usize = 0;
+pub(super) const SENDERS: usize = 1;
+/// In the order of `State::offers`, each with its offer's number.
+pub(super) const OFFERERS: usize = 2;
+
+pub(super) struct Shared<T> {
+    pub(super) list: WaitList<State<T>, 3>,
+    pub(super) capacity: usize,
+}
+
+pub(super) struct State<T> {
+    pub(super) messages: VecDeque<T>,
+    /// Room that is set aside for permits and for notified senders.
+    pub(super) reserved: usize,
+    /// The capacity, or for a rendezvous the number of waiting receivers.
+    pub(super) limit: usize,
+    pub(super) closed: bool,
+    pub(super) offers: VecDeque<(u32, T)>,
+    pub(super) next_offer: u32,
+    pub(super) senders: usize,
+    pub(super) receivers: usize,
+}
+
+pub(super) type Locked<'a, T> = WaitListGuard<'a, State<T>, 3>;
+
+impl<T> State<T> {
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.messages.len() + self.reserved < self.limit
+    }
+
+    #[inline]
+    pub(super) fn reserve(&mut self) -> bool {
+        let has_room = self.has_room();
+        self.reserved += usize::from(has_room);
+        has_room
+    }
+}
+
+impl<T> Shared<T> {
+    pub(super) fn new(capacity: usize) -> Self {
+        let most =
+            if capacity == UNBOUNDED { 0 } else { PREALLOCATED_BYTES / size_of::<T>().max(1) };
+        let state = State {
+            messages: VecDeque::with_capacity(capacity.min(most)),
+            reserved: 0,
+            limit: capacity,
+            closed: false,
+            offers: VecDeque::with_capacity(usize::from(capacity == 0)),
+            next_offer: 0,
+            senders: 1,
+            receivers: 1,
+        };
+        Self { list: WaitList::with_lanes(state), capacity }
+    }
+
+    pub(super) fn close(&self) {
+        self.list.lock().closed = true;
+        for lane in [RECEIVERS, SENDERS, OFFERERS] {
+            self.list.lock().lane(lane).notify_all();
+        }
+    }
+}
+
+/// Adds a message for which there is room.
+#[inline]
+pub(super) fn deliver<T>(mut state: Locked<'_, T>, message: T) {
+    state.messages.push_back(message);
+    state.lane(RECEIVERS).notify_one();
+}
+
+/// To be called whenever room for one message may have appeared.
+#[inline]
+pub(super) fn hand_out_room<T>(state: Locked<'_, T>) {
+    let mut senders = state.lane(SENDERS);
+    if senders.has_waiters() && senders.reserve() {
+        senders.notify_one();
+    }
+}
+
+/// Declares what `Sender` and `Receiver` have in common.
+macro_rules! channel_end {
+    ($end:ident, $count:ident) => {
+        impl<T> $end<T> {
+            /// Closes the channel for all. Sends fail from now on; what was sent can be received.
+            pub fn close(&self) {
+                self.0.close();
+            }
+
+            /// Whether the channel is closed. It may still hold messages.
+            pub fn is_closed(&self) -> bool {
+                self.0.list.lock().closed
+            }
+
+            /// How many messages the channel holds.
+            pub fn len(&self) -> usize {
+                self.0.list.lock().messages.len()
+            }
+
+            /// Whether the channel holds no message.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// How many messages it can hold, or `None` if it is unbounded.
+            pub fn capacity(&self) -> Option<usize> {
+                (self.0.capacity != super::shared::UNBOUNDED).then_some(self.0.capacity)
+            }
+
+            /// Counts this handle out, and closes the channel if it was its side's last.
+            fn leave(&self) -> bool {
+                let mut state = self.0.list.lock();
+                state.$count -= 1;
+                let last = state.$count == 0;
+                drop(state);
+                if last {
+                    self.close();
+                }
+                last
+            }
+        }
+
+        impl<T> Clone for $end<T> {
+            fn clone(&self) -> Self {
+                self.0.list.lock().$count += 1;
+                Self(std::sync::Arc::clone(&self.0))
+            }
+        }
+
+        impl<T> std::fmt::Debug for $end<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($end)).field("len", &self.len()).finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(super) use channel_end;

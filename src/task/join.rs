@@ -1,0 +1,87 @@
+//! Waiting for tasks to end.
+
+use std::task::Poll;
+
+use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
+use crate::wait::exports::WaitError;
+use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as, pend};
+
+/// Waits for `task` to end. If it has not started and is queued here, it runs at once.
+#[inline]
+pub(super) fn wait_for_end(task: &TaskRef, limit: Limit) -> Result<(), WaitError> {
+    // A result that is there is never lost to an interruption.
+    let caller = match Caller::enter(limit.interruptible, 1) {
+        _ if task.is_complete() => return Ok(()),
+        entered => entered?,
+    };
+    run_in_place(**task);
+    if task.is_complete() { Ok(()) } else { sleep_until_end(caller, task, limit) }
+}
+
+#[inline]
+pub(super) fn run_in_place(task: TaskPtr) {
+    if let Some(worker) = Worker::current() {
+        worker.run_in_place(task);
+    }
+}
+
+#[inline(never)]
+fn sleep_until_end(caller: Caller, task: &TaskRef, limit: Limit) -> Result<(), WaitError> {
+    block_as(caller, End::of(task), limit)
+}
+
+/// For an owner that is being dropped: waits whatever happens, but not for the caller itself.
+pub(super) fn outwait(task: &TaskRef) {
+    if current_task() != Some(**task) {
+        let _ = wait_for_end(task, Limit::NONE);
+    }
+}
+
+/// Waits until no member of `group` is left but the caller, the newest first.
+pub(super) fn wait_for_group(group: &TaskGroup, limit: Limit) -> Result<(), WaitError> {
+    while let Some(task) = group.newest_unfinished(current_task()) {
+        wait_for_end(&task, limit)?;
+    }
+    Ok(())
+}
+
+pub(super) fn end_async(task: &TaskRef) -> impl Future<Output = ()> + Send {
+    pend(End::of(task))
+}
+
+/// The strategy of a join.
+pub(super) struct End<'t> {
+    task: &'t TaskRef,
+    key: Option<JoinerKey>,
+}
+
+impl<'t> End<'t> {
+    pub(super) fn of(task: &'t TaskRef) -> Self {
+        Self { task, key: None }
+    }
+
+    fn poll(&self) -> Poll<()> {
+        if self.task.is_complete() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl<'a> WaitStrategy<'a> for End<'_> {
+    type Output = ();
+
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<()> {
+        if !self.task.is_complete() {
+            self.key = Some(self.task.add_joiner(waiter.waker()));
+        }
+        self.poll()
+    }
+
+    fn disable_wakeups(&mut self, _: WakeupSource) -> Poll<()> {
+        // A task that has ended has let go of its joiners.
+        if let Some(key) = self.key.take()
+            && !self.task.is_complete()
+        {
+            self.task.remove_joiner(key);
+        }
+        self.poll()
+    }
+}

@@ -1,0 +1,308 @@
+//! A pool of workers, as its owner and others see it.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::body::{Call, PollFuture};
+use super::join::wait_for_end;
+use super::spawn::Spawn;
+use super::{JoinHandle, ProcessorBuilder};
+use crate::scheduler::{Config, Kind, Processor};
+use crate::support::warn;
+use crate::wait::Limit;
+use crate::wait::exports::{shield_for, wait};
+
+/// How long a drop waits before it says for whom, and between saying so.
+const SLOW_DROP: Duration = Duration::from_secs(5);
+
+/// Runs `f` as a task on a new processor with a worker for each core. When `f` returns, cancels
+/// the other tasks and waits for them.
+///
+/// # Panics
+/// If `f` does, or the processor cannot start.
+///
+/// ```
+/// let sum = fibrant::run(|| {
+///     let tasks: Vec<_> = (1..=3).map(|n| fibrant::spawn(move || n * n)).collect();
+///     tasks.into_iter().map(|task| task.join().unwrap()).sum::<u32>()
+/// });
+/// assert_eq!(sum, 14);
+/// ```
+#[track_caller]
+pub fn run<F, T>(f: F) -> T
+where
+    F: FnOnce() -> T + Send,
+    T: Send,
+{
+    match TaskProcessor::builder().build() {
+        Ok(processor) => processor.run(f),
+        Err(error) => panic!("cannot start a processor: {error}"),
+    }
+}
+
+/// A pool of worker threads that run tasks. A program may have several, and their tasks may
+/// spawn, join and wake each other.
+///
+/// Dropping it cancels its tasks and waits for them, uninterruptibly; after five seconds it logs
+/// whom it is waiting for. If one of its own tasks drops it, it does not wait.
+///
+/// ```
+/// use fibrant::TaskProcessor;
+///
+/// let processor = TaskProcessor::builder().name("app").workers(2).build()?;
+/// assert_eq!(processor.spawn(|| 1 + 1).join().unwrap(), 2);
+/// # std::io::Result::Ok(())
+/// ```
+pub struct TaskProcessor {
+    handle: Handle,
+    wait_on_drop: bool,
+}
+
+impl TaskProcessor {
+    /// The default settings, to be changed.
+    pub fn builder() -> ProcessorBuilder {
+        ProcessorBuilder(Config::default())
+    }
+
+    pub(super) fn owning(handle: Handle) -> Self {
+        Self { handle, wait_on_drop: true }
+    }
+
+    /// Runs `f`, which may borrow from the caller, as a critical task, and waits for it
+    /// uninterruptibly. The tasks that it spawns run on.
+    ///
+    /// # Panics
+    /// If `f` does, or no stack can be had for it.
+    #[track_caller]
+    pub fn run<F, T>(&self, f: F) -> T
+    where
+        F: FnOnce() -> T + Send,
+        T: Send,
+    {
+        let spawn = Spawn::of(Kind::Closure).on(&self.handle);
+        // Before the launch, because nothing may unwind between it and the end of the wait.
+        crate::wait::Caller::enter_uninterruptibly();
+        // SAFETY: the bounds above, and the task ends before this call does.
+        let mut task = unsafe {
+            spawn.launch_with::<Call, F>(&mut ManuallyDrop::new(f), |task| task.make_critical())
+        };
+        let _ = wait_for_end(task.record(), Limit::NONE);
+        match task.take_result() {
+            Ok(output) => output,
+            Err(error) => error.raise(),
+        }
+    }
+
+    /// See [`Handle::spawn`].
+    #[track_caller]
+    pub fn spawn<F, T>(&self, f: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.handle.spawn(f)
+    }
+
+    /// See [`Handle::spawn_async`].
+    #[track_caller]
+    pub fn spawn_async<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.handle.spawn_async(future)
+    }
+
+    /// See [`Handle::spawn_blocking`].
+    #[track_caller]
+    pub fn spawn_blocking<F, T>(&self, f: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.handle.spawn_blocking(f)
+    }
+
+    /// A handle for spawning on this processor from anywhere.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Cancels every task, and waits at most `limit` for them to end. The caller's own
+    /// cancellation and deadline do not interrupt it.
+    ///
+    /// # Errors
+    /// If some have not ended by then. The error names them. They run on, and the workers exit
+    /// when the last has ended.
+    pub fn shutdown(mut self, limit: Duration) -> Result<(), ShutdownError> {
+        self.wait_on_drop = false;
+        self.stop_within(limit)
+    }
+
+    fn stop_within(&self, limit: Duration) -> Result<(), ShutdownError> {
+        let processor = &self.handle.0;
+        processor.close();
+        let threads_gone = poll_fn(|cx| processor.threads.poll_join(cx.waker()));
+        match shield_for(limit, || wait(threads_gone)) {
+            // With no task left, the threads need only the time to exit.
+            Err(_) if processor.unfinished() > 0 => Err(ShutdownError::new(processor)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for TaskProcessor {
+    fn drop(&mut self) {
+        self.handle.0.close();
+        let from_inside = Processor::own().is_some_and(|own| Arc::ptr_eq(&own, &self.handle.0));
+        if self.wait_on_drop && !from_inside {
+            while let Err(error) = self.stop_within(SLOW_DROP) {
+                warn(format_args!("still waiting to drop a processor: {error}"));
+            }
+        }
+    }
+}
+
+impl fmt::Debug for TaskProcessor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskProcessor").field(&self.handle.name()).finish()
+    }
+}
+
+/// Spawns on a processor without owning it. Once that has begun to shut down, a spawn gives a
+/// handle that reports cancellation.
+#[derive(Clone)]
+pub struct Handle(pub(super) Arc<Processor>);
+
+impl Handle {
+    /// The processor on which [`spawn`](crate::spawn) would put a task.
+    pub fn current() -> Self {
+        Self(Processor::current())
+    }
+
+    /// Like [`spawn`](crate::spawn), on this processor.
+    #[track_caller]
+    pub fn spawn<F, T>(&self, f: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        // SAFETY: the bounds above.
+        unsafe { Spawn::of(Kind::Closure).on(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+    }
+
+    /// Like [`spawn_async`](crate::spawn_async), on this processor.
+    #[track_caller]
+    pub fn spawn_async<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let spawn = Spawn::of(Kind::Async).on(self);
+        // SAFETY: the bounds above.
+        unsafe { spawn.launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+    }
+
+    /// Like [`spawn_blocking`](crate::spawn_blocking), on this processor's pool.
+    #[track_caller]
+    pub fn spawn_blocking<F, T>(&self, f: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        // SAFETY: the bounds above.
+        unsafe { Spawn::of(Kind::Blocking).on(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+    }
+
+    /// The processor's name.
+    pub fn name(&self) -> &str {
+        &self.0.config.name
+    }
+
+    /// How many workers it has.
+    pub fn workers(&self) -> usize {
+        self.0.config.workers
+    }
+
+    /// How many tasks its overload control has shed.
+    pub fn tasks_shed(&self) -> u64 {
+        self.0.shed()
+    }
+
+    /// How many of its tasks did not start because no stack could be had.
+    pub fn tasks_out_of_stacks(&self) -> u64 {
+        self.0.out_of_stacks()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(&self.name()).finish()
+    }
+}
+
+/// Threads for calls that cannot be interrupted and may hang, and that no shutdown waits for.
+pub(crate) struct Background;
+
+impl Background {
+    pub(crate) fn spawn<T: Send + 'static>(
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        static POOL: LazyLock<Handle> = LazyLock::new(|| {
+            let processor = Processor::start(Config { workers: 0, ..Config::default() });
+            Handle(processor.expect("a processor without workers needs nothing from the OS"))
+        });
+        POOL.spawn_blocking(f)
+    }
+}
+
+/// The tasks that had not ended when the limit of [`TaskProcessor::shutdown`] ran out.
+#[derive(Clone, Debug)]
+pub struct ShutdownError {
+    processor: String,
+    unfinished: u64,
+    /// Tasks of one name and spawn site are counted together.
+    tasks: BTreeMap<String, usize>,
+}
+
+impl ShutdownError {
+    fn new(processor: &Processor) -> Self {
+        let mut tasks = BTreeMap::new();
+        for task in processor.stragglers() {
+            *tasks.entry(task).or_default() += 1;
+        }
+        Self { processor: processor.config.name.clone(), unfinished: processor.unfinished(), tasks }
+    }
+
+    /// How many tasks had not ended.
+    pub fn unfinished(&self) -> u64 {
+        self.unfinished
+    }
+
+    /// Each name and spawn site among them, with the number of tasks that share it.
+    pub fn tasks(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.tasks.iter().map(|(task, &count)| (task.as_str(), count))
+    }
+}
+
+impl fmt::Display for ShutdownError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 20;
+        write!(f, "processor '{}' has {} unfinished tasks", self.processor, self.unfinished)?;
+        for (task, count) in self.tasks().take(SHOWN) {
+            write!(f, "; {count} of {task}")?;
+        }
+        if self.tasks.len() > SHOWN { f.write_str("; and others") } else { Ok(()) }
+    }
+}
+
+impl Error for ShutdownError {}
+
+impl From<ShutdownError> for io::Error {
+    fn from(error: ShutdownError) -> Self {
+        Self::new(io::ErrorKind::TimedOut, error)
+    }
+}

@@ -1,0 +1,200 @@
+//! The ways to start a task with default settings, and the steps that all spawns share.
+
+use std::mem::ManuallyDrop;
+use std::panic::Location;
+
+use super::body::{self, Call, PollFuture, Run};
+use super::{Builder, JoinHandle, local};
+use crate::scheduler::{Destination, Kind, TaskPtr, Worker};
+
+/// Starts a task that runs `f` on a stack of its own.
+///
+/// It runs on the caller's processor, or outside any on a default one that starts on first use.
+/// It inherits neither the caller's deadline nor its cancellation; the children of a
+/// [`scope`](crate::scope) do.
+///
+/// Once it has started, a task stays on its worker thread, so `Rc` and `thread_local!` are sound
+/// in it. Two things follow from many tasks sharing that thread:
+///
+/// - They share its thread-locals and its OS locks. Holding a `std::sync::Mutex` across a wait
+///   deadlocks the worker if a neighbour wants it; use [`sync::Mutex`](crate::sync::Mutex).
+/// - **Do not wait inside a call that lends a pointer to a thread-local**, as `scoped-tls` does.
+///   A neighbour could use the pointer after it has expired, which is undefined behaviour. No
+///   stackful runtime can rule this out.
+///
+/// ```
+/// let task = fibrant::spawn(|| 6 * 7);
+/// assert_eq!(task.join().unwrap(), 42);
+/// ```
+///
+/// What crosses threads has to be `Send`:
+///
+/// ```compile_fail,E0277
+/// fibrant::spawn(|| std::rc::Rc::new(1));
+/// ```
+#[inline]
+#[track_caller]
+pub fn spawn<F, T>(f: F) -> JoinHandle<T>
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    // SAFETY: the bounds above.
+    unsafe { Spawn::of(Kind::Closure).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+}
+
+/// Starts a task on the caller's own worker, so that neither `f` nor its result need be `Send`.
+///
+/// # Panics
+/// If the caller is not a task on a worker.
+///
+/// ```
+/// use std::rc::Rc;
+///
+/// fibrant::run(|| {
+///     let shared = Rc::new(5);
+///     assert_eq!(*fibrant::spawn_local(move || shared).join().unwrap(), 5);
+/// });
+/// ```
+///
+/// Its handle is `Send` only if the result is:
+///
+/// ```compile_fail,E0277
+/// let handle = fibrant::spawn_local(|| std::rc::Rc::new(1));
+/// fibrant::spawn(move || drop(handle));
+/// ```
+#[inline]
+#[track_caller]
+pub fn spawn_local<F, T>(f: F) -> JoinHandle<T>
+where
+    F: FnOnce() -> T + 'static,
+    T: 'static,
+{
+    // SAFETY: the bounds above, and the task stays on this thread.
+    unsafe { Spawn::local().launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+}
+
+/// Starts a task that runs `future`. It borrows a stack for each poll and holds none in between,
+/// so it is small while it waits, and any worker may run its next poll.
+///
+/// Blocking-looking calls work inside it too: the poll then keeps its stack until it returns, and
+/// the task's other futures wait with it.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let task = fibrant::spawn_async(async {
+///     fibrant::sleep_async(Duration::from_millis(1)).await;
+///     fibrant::sleep(Duration::from_millis(1))
+/// });
+/// assert!(task.join().unwrap().is_ok());
+/// ```
+///
+/// ```compile_fail
+/// fibrant::spawn_async(async {
+///     let _held = std::rc::Rc::new(1);
+///     fibrant::yield_now_async().await;
+/// });
+/// ```
+#[inline]
+#[track_caller]
+pub fn spawn_async<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    // SAFETY: the bounds above.
+    unsafe { Spawn::of(Kind::Async).launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+}
+
+/// Runs `f` on a plain thread of the processor's blocking pool, where it may block or compute for
+/// as long as it likes. The pool grows on demand, up to
+/// [a limit](super::ProcessorBuilder::max_blocking_threads), and shrinks when idle.
+///
+/// Cancellation reaches the job through fibrant's own waits and
+/// [`checkpoint`](crate::checkpoint). Shutdown waits for it.
+///
+/// ```
+/// let job = fibrant::spawn_blocking(|| std::fs::metadata(".").is_ok());
+/// assert!(job.join().unwrap());
+/// ```
+#[track_caller]
+pub fn spawn_blocking<F, T>(f: F) -> JoinHandle<T>
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    // SAFETY: the bounds above.
+    unsafe { Spawn::of(Kind::Blocking).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+}
+
+/// A body and a result that together are larger than this get a larger stack.
+const LARGE: usize = 8 << 10;
+
+/// Everything about a spawn but its body.
+pub(super) struct Spawn<'a> {
+    pub(super) kind: Kind,
+    pub(super) destination: Destination<'a>,
+    pub(super) settings: Option<Builder>,
+    site: &'static Location<'static>,
+}
+
+impl Spawn<'_> {
+    #[inline]
+    #[track_caller]
+    pub(super) fn of(kind: Kind) -> Self {
+        Self { kind, destination: Destination::Current, settings: None, site: Location::caller() }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn local() -> Self {
+        let in_task = Worker::current().is_some_and(|worker| worker.task().is_some());
+        assert!(in_task, "spawn_local must be called from a task on a worker");
+        Self::of(Kind::Local)
+    }
+
+    /// # Safety
+    /// As for [`launch_with`](Self::launch_with).
+    #[inline]
+    pub(super) unsafe fn launch<R: Run<B>, B>(
+        self,
+        body: &mut ManuallyDrop<B>,
+    ) -> JoinHandle<R::Output> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with::<R, B>(body, |_| ()) }
+    }
+
+    /// Moves `body` into a new task, shows that to `prepare`, and submits it.
+    ///
+    /// # Safety
+    /// The body and its result are `Send`, unless the task is local. What they borrow outlives
+    /// the task. `prepare` does not unwind.
+    #[inline]
+    pub(super) unsafe fn launch_with<R: Run<B>, B>(
+        mut self,
+        body: &mut ManuallyDrop<B>,
+        prepare: impl FnOnce(TaskPtr),
+    ) -> JoinHandle<R::Output> {
+        let carried = size_of::<B>() + size_of::<R::Output>();
+        if carried > LARGE {
+            self.make_room(carried);
+        }
+        // SAFETY: the body is not dropped, and the task is submitted below.
+        let task = unsafe { body::create::<R, B>(&raw const **body, self.kind, self.site) };
+        if let Some(settings) = self.settings {
+            settings.apply(task);
+        }
+        local::inherit(task);
+        prepare(task);
+        task.submit(self.destination);
+        // SAFETY: the task's result is an `R::Output`.
+        unsafe { JoinHandle::new(task) }
+    }
+
+    /// A debug build copies a large value at each call on its way, which the user cannot see.
+    #[cold]
+    fn make_room(&mut self, carried: usize) {
+        let default = self.destination.stack_size();
+        self.settings.get_or_insert_default().enlarge_stack(default, 8 * carried);
+    }
+}

@@ -1,0 +1,17 @@
+//! Sleeping, and timeouts for futures. A timer never fires early, and on an idle worker is at most
+//! about a millisecond late.
+
+#![forbid(unsafe_code)]
+
+mod sleep;
+
+use std::time::Instant;
+
+pub use sleep::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_async};
+
+pub use crate::wait::exports::Sleep;
+
+/// The time by which fibrant's timers go.
+pub fn now() -> Instant {
+    Instant::now()
+}

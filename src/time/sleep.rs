@@ -1,0 +1,94 @@
+//! Waiting for time to pass.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::Sleep;
+use crate::wait::exports::WaitError;
+use crate::wait::{Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, fresh_now};
+
+/// Waits for at least `duration`. One that is too long to represent is for ever.
+///
+/// # Errors
+/// If the caller is cancelled, or its ambient deadline comes, before the time is up.
+///
+/// ```
+/// use std::time::{Duration, Instant};
+///
+/// let start = Instant::now();
+/// fibrant::sleep(Duration::from_millis(2))?;
+/// assert!(start.elapsed() >= Duration::from_millis(2));
+/// # Ok::<(), fibrant::WaitError>(())
+/// ```
+pub fn sleep(duration: Duration) -> Result<(), WaitError> {
+    sleep_to(fresh_now().plus(duration))
+}
+
+/// Like [`sleep`], until a point in time.
+pub fn sleep_until(deadline: Instant) -> Result<(), WaitError> {
+    // So that the wait sees a deadline that has already passed.
+    fresh_now();
+    sleep_to(deadline.into())
+}
+
+fn sleep_to(deadline: Deadline) -> Result<(), WaitError> {
+    block(Until(deadline), Limit::until(deadline))
+}
+
+/// Has no source of its own, and counts the wait path's deadline as success.
+struct Until(Deadline);
+
+impl<'a> WaitStrategy<'a> for Until {
+    type Output = ();
+
+    fn setup_wakeups(&mut self, _: &Waiter<'a>) -> Poll<()> {
+        Poll::Pending
+    }
+
+    fn disable_wakeups(&mut self, _: WakeupSource) -> Poll<()> {
+        if self.0.is_reached() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+/// The twin of [`sleep`]. The time counts from this call. Dropping it disarms its timer.
+#[inline]
+pub fn sleep_async(duration: Duration) -> Sleep {
+    Sleep::until(fresh_now().plus(duration))
+}
+
+/// The twin of [`sleep_until`]. Dropping it disarms its timer.
+#[inline]
+pub fn sleep_until_async(deadline: Instant) -> Sleep {
+    fresh_now();
+    Sleep::until(deadline.into())
+}
+
+/// Awaits `future` for at most `timeout`, and then drops it. A future that is ready wins over a
+/// timeout that has come.
+///
+/// This does not interrupt blocking-looking calls inside the future's poll;
+/// [`with_timeout`](crate::with_timeout) does.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let never = fibrant::timeout_async(Duration::from_millis(2), std::future::pending::<()>());
+/// assert_eq!(futures::executor::block_on(never), Err(fibrant::WaitError::TimedOut));
+/// ```
+pub async fn timeout_async<F: IntoFuture>(
+    timeout: Duration,
+    future: F,
+) -> Result<F::Output, WaitError> {
+    let mut expiry = pin!(sleep_async(timeout));
+    let mut future = pin!(future.into_future());
+    let mut spared = false;
+    poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Ok(output)),
+        Poll::Pending => {
+            expiry.as_mut().poll_timeout(cx, &mut spared).map(|()| Err(WaitError::TimedOut))
+        }
+    })
+    .await
+}

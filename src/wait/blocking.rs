@@ -1,0 +1,191 @@
+//! The wait path of a task or a plain thread.
+//!
+//! It is inlined down to the switch. After a switch the processor's return predictor holds
+//! another task's frames, so each frame between the switch and the caller would cost a miss.
+
+use std::pin::pin;
+use std::task::Poll;
+use std::thread;
+
+use super::exports::WaitError;
+use super::node::Node;
+use super::signal::{Signal, thread_unparker};
+use super::strategy::Wakee;
+use super::{Caller, Deadline, WaitStrategy, Waiter, WakeupSource};
+use crate::reactor::Timer;
+use crate::scheduler::{Switch, TaskPtr, Worker, waker};
+
+/// What may end a wait before its strategy does.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    /// Cancellation and the ambient deadline.
+    pub(crate) interruptible: bool,
+    pub(crate) until: Deadline,
+}
+
+impl Limit {
+    pub(crate) const AMBIENT: Self = Self { interruptible: true, until: Deadline::NEVER };
+    pub(crate) const NONE: Self = Self { interruptible: false, until: Deadline::NEVER };
+
+    /// A deadline, and nothing else.
+    pub(crate) const fn only(until: Deadline) -> Self {
+        Self { interruptible: false, until }
+    }
+
+    /// The ambient limits, and a deadline besides.
+    pub(crate) const fn until(until: Deadline) -> Self {
+        Self { interruptible: true, until }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn block<'a, S: WaitStrategy<'a>>(
+    strategy: S,
+    limit: Limit,
+) -> Result<S::Output, WaitError> {
+    block_as(Caller::enter(limit.interruptible, 1)?, strategy, limit)
+}
+
+#[inline(always)]
+pub(crate) fn block_uninterruptibly<'a, S: WaitStrategy<'a>>(strategy: S) -> S::Output {
+    block(strategy, Limit::NONE).unwrap_or_else(|_| unreachable!("a wait without a limit failed"))
+}
+
+/// For a call that has been through [`Caller::enter`].
+#[inline(always)]
+pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
+    caller: Caller,
+    mut strategy: S,
+    limit: Limit,
+) -> Result<S::Output, WaitError> {
+    let node = Node::new();
+    // SAFETY: the node is not moved, and is dropped in this call, which `'a` outlasts.
+    let waiter = unsafe { Waiter::new(&node, Wakee::Blocked(caller)) };
+    loop {
+        if let Poll::Ready(output) = strategy.setup_wakeups(&waiter) {
+            return Ok(output);
+        }
+        let sleep = Sleep::new(caller, &waiter, limit);
+        let woken_by = match caller.task() {
+            Some(task) => sleep.as_task(task),
+            None => sleep.as_thread(),
+        };
+        let source = if node.unlink() { WakeupSource::Notified } else { woken_by };
+        node.consume();
+        if let Some(signal) = waiter.signal.get() {
+            signal.lower();
+        }
+        if let Poll::Ready(output) = strategy.disable_wakeups(source) {
+            return Ok(output);
+        }
+        match source {
+            WakeupSource::Notified => {}
+            WakeupSource::Deadline => return Err(caller.fail(WaitError::TimedOut)),
+            WakeupSource::Cancelled => return Err(caller.fail(WaitError::Cancelled)),
+        }
+    }
+}
+
+/// One sleep of a wait. Being unparked means nothing by itself: the sleeper looks at each source
+/// again, so a wake-up that is left over from an earlier wait does no harm.
+#[derive(Clone, Copy)]
+struct Sleep<'w> {
+    caller: Caller,
+    node: &'w Node,
+    signal: Option<&'w Signal>,
+    deadline: Deadline,
+    cancellable: bool,
+}
+
+impl<'w> Sleep<'w> {
+    #[inline(always)]
+    fn new(caller: Caller, waiter: &'w Waiter<'_>, limit: Limit) -> Self {
+        let ambient =
+            if limit.interruptible { caller.ambient().deadline.get() } else { Deadline::NEVER };
+        Self {
+            caller,
+            node: waiter.node(),
+            signal: waiter.signal.get(),
+            deadline: ambient.min(limit.until),
+            cancellable: limit.interruptible,
+        }
+    }
+
+    #[inline(always)]
+    fn is_signalled(&self) -> bool {
+        self.signal.is_some_and(Signal::is_raised)
+    }
+
+    #[inline(always)]
+    fn is_cancelled(&self) -> bool {
+        self.cancellable && self.caller.is_cancelled()
+    }
+
+    #[inline(always)]
+    fn as_task(self, task: TaskPtr) -> WakeupSource {
+        let timed = self.deadline != Deadline::NEVER;
+        let timer = pin!(Timer::new());
+        if timed && let Some(worker) = Worker::current() {
+            if self.deadline <= worker.now() {
+                return self.interrupted();
+            }
+            // SAFETY: the timer is dropped with this frame, and its queue clones what it wakes.
+            let unparker = unsafe { waker::lent_unparking(task) };
+            // The reactor lasts as long as the processor, even if the task moves.
+            timer.as_ref().arm(&**worker.reactor(), self.deadline, unparker);
+        }
+        if self.is_cancelled() {
+            return self.interrupted();
+        }
+        // A future that wakes itself is asking for the others to run.
+        let why = if self.is_signalled() { Switch::Yielded } else { Switch::Parked };
+        while !self.node.is_notified() {
+            // SAFETY: the task is the one that is running.
+            unsafe { task.suspend(why) };
+            if self.node.is_notified() || self.is_signalled() {
+                break;
+            }
+            if (timed && !timer.is_pending()) || self.is_cancelled() {
+                return self.interrupted();
+            }
+        }
+        WakeupSource::Notified
+    }
+
+    #[inline(never)]
+    fn as_thread(self) -> WakeupSource {
+        if self.cancellable
+            && let Some(job) = self.caller.record()
+        {
+            job.wake_on_cancel(&thread_unparker());
+        }
+        loop {
+            let remaining = self.deadline.remaining();
+            if remaining.is_some_and(|left| left.is_zero()) || self.is_cancelled() {
+                return self.interrupted();
+            }
+            if self.node.is_notified() || self.is_signalled() {
+                return WakeupSource::Notified;
+            }
+            match remaining {
+                Some(left) => thread::park_timeout(left),
+                None => thread::park(),
+            }
+        }
+    }
+
+    /// A future that has been woken may be able to finish without waiting, and is allowed to try
+    /// as often as any call is.
+    #[cold]
+    #[inline(never)]
+    fn interrupted(self) -> WakeupSource {
+        if self.is_signalled() && self.caller.take_grace() {
+            self.caller.yield_now();
+            WakeupSource::Notified
+        } else if self.deadline.is_reached() {
+            WakeupSource::Deadline
+        } else {
+            WakeupSource::Cancelled
+        }
+    }
+}

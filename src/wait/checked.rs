@@ -1,0 +1,76 @@
+//! Running a user's strategy: the same wait path, with a check that its methods do not wait.
+
+use std::task::Poll;
+
+use super::exports::WaitError;
+use super::{
+    Caller, Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly, pend,
+};
+
+/// Waits for `strategy`.
+///
+/// # Errors
+/// If the caller is cancelled, or its ambient deadline comes, before the strategy is ready.
+#[inline]
+pub fn wait_for<'a, S: WaitStrategy<'a>>(strategy: S) -> Result<S::Output, WaitError> {
+    block(Checked(strategy), Limit::AMBIENT)
+}
+
+/// Like [`wait_for`], and also times out at `deadline`.
+#[inline]
+pub fn wait_until<'a, S: WaitStrategy<'a>>(
+    strategy: S,
+    deadline: Deadline,
+) -> Result<S::Output, WaitError> {
+    block(Checked(strategy), Limit::until(deadline))
+}
+
+/// Waits for `strategy` whatever happens to the caller, as taking a lock does.
+#[inline]
+pub fn wait_uninterruptibly<'a, S: WaitStrategy<'a>>(strategy: S) -> S::Output {
+    block_uninterruptibly(Checked(strategy))
+}
+
+/// `strategy` as a future for any executor. [`WaitStrategy`] says what dropping it does.
+#[inline]
+pub fn wait_async<'a, S: WaitStrategy<'a>>(strategy: S) -> impl Future<Output = S::Output> {
+    pend(Checked(strategy))
+}
+
+struct Checked<S>(S);
+
+impl<'a, S: WaitStrategy<'a>> WaitStrategy<'a> for Checked<S> {
+    type Output = S::Output;
+
+    #[inline]
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<S::Output> {
+        let _ban = WaitBan::new();
+        self.0.setup_wakeups(waiter)
+    }
+
+    #[inline]
+    fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<S::Output> {
+        let _ban = WaitBan::new();
+        self.0.disable_wakeups(source)
+    }
+}
+
+struct WaitBan {
+    caller: Caller,
+    was_banned: bool,
+}
+
+impl WaitBan {
+    #[inline]
+    fn new() -> Self {
+        let caller = Caller::current();
+        Self { caller, was_banned: caller.ambient().in_strategy.replace(true) }
+    }
+}
+
+impl Drop for WaitBan {
+    #[inline]
+    fn drop(&mut self) {
+        self.caller.ambient().in_strategy.set(self.was_banned);
+    }
+}

@@ -1,0 +1,297 @@
+//! A waiter's place in a wait list. It lives in the waiter's frame or future.
+//!
+//! While the node is `LINKED`, all of it is accessed under its list's lock. A notifier gives it
+//! back to its owner with one store to `state`, and does not touch it after that, so the owner
+//! may return at once, while the notifier is still waking it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::marker::PhantomPinned;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::Waker;
+
+use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
+
+use crate::scheduler::waker::wake_or_own;
+use crate::support::{RawSpinLock, SpinGuard, contain_panic};
+
+const UNLINKED: u8 = 0;
+const LINKED: u8 = 1;
+/// Notified as the one that was first in its queue, so another may stand in for it.
+const NOTIFIED_ALONE: u8 = 2;
+const NOTIFIED_IN_BATCH: u8 = 3;
+
+pub(super) struct Node {
+    link: LinkedListLink,
+    // The next four are initialised by `Queue::push`. The waker is there only while `LINKED`.
+    waker: UnsafeCell<MaybeUninit<Waker>>,
+    lock: Cell<MaybeUninit<NonNull<RawSpinLock>>>,
+    queue: Cell<MaybeUninit<NonNull<Queue>>>,
+    value: Cell<MaybeUninit<u32>>,
+    /// It has been chosen for a batch, and so counts as notified although it is `LINKED`.
+    in_batch: Cell<bool>,
+    state: AtomicU8,
+    /// For the future that holds the node, in what would be padding.
+    pub(super) phase: Cell<Phase>,
+    _pinned: PhantomPinned,
+}
+
+/// How far a future is with its wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Fresh,
+    OnList,
+    /// The strategy has taken the waker, so any poll may be a wake-up.
+    OnWaker,
+    Done,
+}
+
+intrusive_adapter!(NodeAdapter = UnsafeRef<Node>: Node { link => LinkedListLink });
+
+impl Node {
+    #[inline(always)]
+    pub(super) const fn new() -> Self {
+        Self {
+            link: LinkedListLink::new(),
+            waker: UnsafeCell::new(MaybeUninit::uninit()),
+            lock: Cell::new(MaybeUninit::uninit()),
+            queue: Cell::new(MaybeUninit::uninit()),
+            value: Cell::new(MaybeUninit::uninit()),
+            in_batch: Cell::new(false),
+            state: AtomicU8::new(UNLINKED),
+            phase: Cell::new(Phase::Fresh),
+            _pinned: PhantomPinned,
+        }
+    }
+
+    #[inline]
+    fn state(&self) -> u8 {
+        // Acquire: pairs with `Queue::notify_front`.
+        self.state.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn is_notified(&self) -> bool {
+        self.state() > LINKED
+    }
+
+    /// Locks the list that the node was last pushed on.
+    ///
+    /// # Safety
+    /// There is one, and the wait that borrows it has not ended.
+    unsafe fn lock_list(&self) -> SpinGuard<'_> {
+        // SAFETY: the caller's promise. Only the owner writes the field.
+        unsafe { self.lock.get().assume_init().as_ref() }.lock()
+    }
+
+    /// Takes the node off its list, and says whether it was notified first. A notification
+    /// stays with the node until `consume` or `pass_on`.
+    #[inline]
+    pub(super) fn unlink(&self) -> bool {
+        match self.state() {
+            LINKED => self.unlink_locked(),
+            state => state != UNLINKED,
+        }
+    }
+
+    #[inline(never)]
+    fn unlink_locked(&self) -> bool {
+        // SAFETY: the node was seen `LINKED`.
+        let guard = unsafe { self.lock_list() };
+        if self.state() != LINKED {
+            return true;
+        }
+        // SAFETY: it is `LINKED` under the lock, so it is in that queue and holds a waker.
+        let waker = unsafe {
+            self.queue
+                .get()
+                .assume_init()
+                .as_ref()
+                .nodes(&guard)
+                .cursor_mut_from_ptr(self)
+                .remove();
+            (*self.waker.get()).assume_init_read()
+        };
+        let notified = self.in_batch.get();
+        // Relaxed: nobody else can reach the node any more.
+        self.state.store(if notified { NOTIFIED_IN_BATCH } else { UNLINKED }, Relaxed);
+        drop(guard);
+        drop(waker);
+        notified
+    }
+
+    /// For an unlinked node whose owner is acting on its notification, if it has one.
+    #[inline]
+    pub(super) fn consume(&self) {
+        self.state.store(UNLINKED, Relaxed);
+    }
+
+    /// Gives a node that is still linked a new waker. Says whether it is.
+    pub(super) fn refresh_waker(&self, waker: &Waker) -> bool {
+        if self.state() != LINKED {
+            return false;
+        }
+        // SAFETY: the node was seen `LINKED`.
+        let guard = unsafe { self.lock_list() };
+        if self.state() != LINKED {
+            return false;
+        }
+        // SAFETY: it is `LINKED` under the lock, so it holds a waker.
+        let held = unsafe { (*self.waker.get()).assume_init_mut() };
+        let stale = (!held.will_wake(waker)).then(|| std::mem::replace(held, waker.clone()));
+        drop(guard);
+        drop(stale);
+        true
+    }
+
+    /// Unlinks the node, and hands on a notification that its owner did not act on.
+    #[cold]
+    fn pass_on(&self) {
+        if self.unlink() && self.state() == NOTIFIED_ALONE {
+            // SAFETY: the node was pushed, and only a batch would have changed its queue.
+            unsafe { self.queue.get().assume_init().as_ref().notify_one(self.lock_list()) };
+        }
+    }
+}
+
+impl Drop for Node {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state() != UNLINKED {
+            self.pass_on();
+        }
+    }
+}
+
+/// A queue of nodes under a lock that is kept elsewhere. Each `unsafe` method requires that its
+/// guard is of that lock, and that a queue is always used with the same one.
+pub(super) struct Queue(UnsafeCell<LinkedList<NodeAdapter>>);
+
+impl Queue {
+    pub(super) const fn new() -> Self {
+        Self(UnsafeCell::new(LinkedList::new(NodeAdapter::NEW)))
+    }
+
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "the guard stands for exclusive access")]
+    unsafe fn nodes(&self, _: &SpinGuard<'_>) -> &mut LinkedList<NodeAdapter> {
+        // SAFETY: the lock is held, and no caller keeps the result across another call.
+        unsafe { &mut *self.0.get() }
+    }
+
+    #[inline]
+    pub(super) unsafe fn is_empty(&self, guard: &SpinGuard<'_>) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.nodes(guard) }.is_empty()
+    }
+
+    /// Also requires that `node` stays in place, and the lock alive, until the node is dropped.
+    #[inline]
+    pub(super) unsafe fn push(
+        &self,
+        guard: &SpinGuard<'_>,
+        node: &Node,
+        waker: Waker,
+        value: u32,
+        at_front: bool,
+    ) {
+        assert!(node.state() == UNLINKED, "a waiter can be on one wait list at a time");
+        node.lock.set(MaybeUninit::new(guard.lock().into()));
+        node.queue.set(MaybeUninit::new(self.into()));
+        node.value.set(MaybeUninit::new(value));
+        node.in_batch.set(false);
+        // Relaxed: the lock publishes the node.
+        node.state.store(LINKED, Relaxed);
+        // SAFETY: the node was unlinked, and so is the caller's; the rest is the caller's promise.
+        unsafe {
+            (*node.waker.get()).write(waker);
+            let (nodes, node) = (self.nodes(guard), UnsafeRef::from_raw(node));
+            if at_front { nodes.push_front(node) } else { nodes.push_back(node) }
+        }
+    }
+
+    /// Marks the first node notified, if there is one. Gives the waker that is left to be woken
+    /// once the lock has been released.
+    #[inline]
+    unsafe fn notify_front(&self, guard: &SpinGuard<'_>, state: u8) -> Option<Option<Waker>> {
+        // SAFETY: the caller's promise. A node in a queue is `LINKED`, and so holds a waker.
+        unsafe {
+            let node = UnsafeRef::into_raw(self.nodes(guard).pop_front()?);
+            let waker = wake_or_own((*(*node).waker.get()).assume_init_read());
+            // Release: gives the node back, along with all that the notifier has written.
+            (*node).state.store(state, Release);
+            Some(waker)
+        }
+    }
+
+    #[inline]
+    pub(super) unsafe fn notify_one(&self, guard: SpinGuard<'_>) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { !self.is_empty(&guard) && self.notify_first(guard) }
+    }
+
+    #[inline(never)]
+    unsafe fn notify_first(&self, guard: SpinGuard<'_>) -> bool {
+        // SAFETY: the caller's promise.
+        let waker = unsafe { self.notify_front(&guard, NOTIFIED_ALONE) };
+        drop(guard);
+        waker.flatten().into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// Notifies nodes from the front for as long as `chosen` accepts their values.
+    ///
+    /// They are all chosen under one hold of the lock, but their wakers must run outside it. So
+    /// they move to a queue on this stack, from which their owners can still unlink them.
+    pub(super) unsafe fn notify_while(
+        &self,
+        guard: SpinGuard<'_>,
+        mut chosen: impl FnMut(u32) -> bool,
+    ) -> usize {
+        let queue = Queue::new();
+        let mut batch = Batch { queue: &queue, guard: Some(guard) };
+        let guard = batch.guard.as_mut().expect("just set");
+        let mut count = 0;
+        // SAFETY: the caller's promise, and `batch` empties its queue under the same lock before
+        // that goes out of scope. Linked nodes have their values.
+        unsafe {
+            let front = || self.nodes(guard).front().get().map(|n| n.value.get().assume_init());
+            while front().is_some_and(&mut chosen)
+                && let Some(node) = self.nodes(guard).pop_front()
+            {
+                node.in_batch.set(true);
+                node.queue.set(MaybeUninit::new((&queue).into()));
+                queue.nodes(guard).push_back(node);
+                count += 1;
+            }
+        }
+        count
+    }
+}
+
+/// Wakes the nodes in `queue` when it is dropped, even by a panic.
+struct Batch<'a> {
+    queue: &'a Queue,
+    guard: Option<SpinGuard<'a>>,
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        let Some(mut guard) = self.guard.take() else { return };
+        let lock = guard.lock();
+        // SAFETY: the nodes in the queue name this lock.
+        while let Some(waker) = unsafe { self.queue.notify_front(&guard, NOTIFIED_IN_BATCH) } {
+            let Some(waker) = waker else { continue };
+            // SAFETY: as above.
+            let last = unsafe { self.queue.is_empty(&guard) };
+            drop(guard);
+            contain_panic(|| waker.wake());
+            if last {
+                return;
+            }
+            guard = lock.lock();
+        }
+    }
+}
