@@ -1,0 +1,187 @@
+//! Interleaved rounds, medians, and the tables.
+
+use std::hint::{black_box, spin_loop};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fibrant::TaskProcessor;
+use tokio::runtime::{Builder, Runtime};
+
+const ROUNDS: usize = 9;
+
+pub struct Filter(pub Vec<String>);
+
+impl Filter {
+    pub fn admits(&self, table: &str, row: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|word| table == word || row.contains(word))
+    }
+}
+
+/// One round of a workload on one runtime. It gives nanoseconds for each operation.
+pub type Round<'a> = Box<dyn FnMut() -> f64 + 'a>;
+
+/// The median of each contender, after a round to warm up. They take turns, so that a noisy
+/// moment falls on all of them.
+pub fn medians(contenders: &mut [Round<'_>]) -> Vec<f64> {
+    let mut samples = vec![Vec::new(); contenders.len()];
+    for _ in 0..=ROUNDS {
+        for (round, samples) in contenders.iter_mut().zip(&mut samples) {
+            samples.push(round());
+        }
+    }
+    let median = |mut samples: Vec<f64>| {
+        samples[1..].sort_by(f64::total_cmp);
+        samples[1 + ROUNDS / 2]
+    };
+    samples.into_iter().map(median).collect()
+}
+
+/// All with default settings but for the worker count.
+pub struct Runtimes {
+    pub workers: usize,
+    fibrant: TaskProcessor,
+    /// The multi-thread flavour, and at one worker the current-thread one too.
+    tokio: Vec<Runtime>,
+}
+
+impl Runtimes {
+    pub fn new(workers: usize) -> Self {
+        may::config().set_workers(workers);
+        let mut flavours = vec![Builder::new_multi_thread()];
+        flavours.extend((workers == 1).then(Builder::new_current_thread));
+        let build = |mut flavour: Builder| flavour.worker_threads(workers).enable_all().build();
+        Self {
+            workers,
+            fibrant: TaskProcessor::builder().workers(workers).build().unwrap(),
+            tokio: flavours.into_iter().map(build).map(Result::unwrap).collect(),
+        }
+    }
+
+    // A workload returns how many operations it did, and is started and timed inside a task.
+
+    pub fn closure(&self, workload: fn() -> u64) -> Round<'_> {
+        Box::new(move || self.fibrant.run(|| timed(workload)))
+    }
+
+    pub fn future<F: Workload>(&self, workload: fn() -> F) -> Round<'_> {
+        Box::new(move || self.fibrant.spawn_async(timed_async(workload())).join().unwrap())
+    }
+
+    pub fn tokio<F: Workload>(&self, workload: fn() -> F) -> Vec<Round<'_>> {
+        let round = |tokio| -> Round<'_> {
+            let tokio: &Runtime = tokio;
+            Box::new(move || tokio.block_on(tokio.spawn(timed_async(workload()))).unwrap())
+        };
+        self.tokio.iter().map(round).collect()
+    }
+
+    pub fn may(&self, workload: fn() -> u64) -> Round<'_> {
+        Box::new(move || crate::may_tasks::spawn(move || timed(workload)).join().unwrap())
+    }
+}
+
+pub trait Workload: Future<Output = u64> + Send + 'static {}
+
+impl<F: Future<Output = u64> + Send + 'static> Workload for F {}
+
+fn timed(workload: impl FnOnce() -> u64) -> f64 {
+    let start = Instant::now();
+    let operations = workload();
+    start.elapsed().as_nanos() as f64 / operations as f64
+}
+
+async fn timed_async(workload: impl Workload) -> f64 {
+    let start = Instant::now();
+    let operations = workload.await;
+    start.elapsed().as_nanos() as f64 / operations as f64
+}
+
+/// A workload on every runtime that can run it.
+pub struct Row<'a> {
+    pub name: &'static str,
+    pub tokio: Vec<Round<'a>>,
+    pub may: Option<Round<'a>>,
+    /// With the multiple of tokio that each aims at.
+    pub closure: (Round<'a>, f64),
+    pub future: (Round<'a>, f64),
+}
+
+pub fn print_table(table: &str, runtimes: &Runtimes, filter: &Filter, mut rows: Vec<Row<'_>>) {
+    rows.retain(|row| filter.admits(table, row.name));
+    if rows.is_empty() {
+        return;
+    }
+    print!("\n{table}, workers: {}. Nanoseconds, and multiples of tokio.", runtimes.workers);
+    match runtimes.workers {
+        1 => println!("\n"),
+        _ => println!(" Round trip between cores: {:.0} ns.\n", core_round_trip()),
+    }
+    println!(
+        "| {:20} | {:>7} | {:>7} | fibrant | ratio | target |   async | ratio | target |",
+        "", "tokio", "may"
+    );
+    println!(
+        "| -------------------- | ------: | ------: | ------: | ----: | -----: | ------: | ----: | -----: |"
+    );
+    for row in rows {
+        let has_may = row.may.is_some();
+        let mut contenders = vec![row.closure.0, row.future.0];
+        contenders.extend(row.may.into_iter().chain(row.tokio));
+        let times = medians(&mut contenders);
+        let tokio = times[2 + usize::from(has_may)..].iter().copied().fold(f64::MAX, f64::min);
+        let may = if has_may { nanos(times[2]) } else { String::new() };
+        print!("| {:20} | {:>7} | {may:>7} |", row.name, nanos(tokio));
+        for (time, target) in [(times[0], row.closure.1), (times[1], row.future.1)] {
+            print!(" {:>7} | {:5.2} | {target:6} |", nanos(time), tokio / time);
+        }
+        println!();
+    }
+}
+
+fn nanos(time: f64) -> String {
+    format!("{time:.*}", usize::from(time < 100.0))
+}
+
+/// Between virtual cores it can change severalfold, and bounds what two workers can do.
+fn core_round_trip() -> f64 {
+    const TRIPS: u32 = 20_000;
+    let turn = AtomicU32::new(0);
+    let play = |first: u32| {
+        for mine in (first..2 * TRIPS).step_by(2) {
+            for spins in 1u32.. {
+                match turn.load(Acquire) {
+                    current if current == mine => break,
+                    // In case the two threads share a core.
+                    _ if spins.is_multiple_of(1024) => thread::yield_now(),
+                    _ => spin_loop(),
+                }
+            }
+            turn.store(mine + 1, Release);
+        }
+        TRIPS.into()
+    };
+    let round = || {
+        turn.store(0, Release);
+        thread::scope(|s| {
+            s.spawn(|| play(1));
+            timed(|| play(0))
+        })
+    };
+    medians(&mut [Box::new(round)])[0]
+}
+
+/// Computes for about `time`. It counts steps and does not watch the clock, so that a task gains
+/// nothing from being descheduled.
+pub fn work(time: Duration) {
+    #[inline(never)]
+    fn steps(count: u64) -> u64 {
+        black_box((0..count).fold(black_box(1u64), |x, i| (x ^ i).wrapping_mul(0x9e37_79b9) >> 1));
+        count
+    }
+    static STEP_NANOS: LazyLock<f64> =
+        LazyLock::new(|| medians(&mut [Box::new(|| timed(|| steps(black_box(200_000))))])[0]);
+    steps((time.as_nanos() as f64 / *STEP_NANOS) as u64);
+}

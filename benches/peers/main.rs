@@ -1,0 +1,39 @@
+//! fibrant beside tokio and may. `cargo bench` runs everything; `cargo bench -- WORD...` runs the
+//! rows whose table or name contains one of the words, and `workers=N` picks the worker count.
+
+mod async_tasks;
+mod closure_tasks;
+mod echo;
+mod harness;
+mod may_tasks;
+mod sizes;
+mod workloads;
+
+use std::env;
+use std::process::Command;
+
+use harness::{Filter, Runtimes};
+
+fn main() {
+    let arguments: Vec<String> = env::args().skip(1).filter(|a| !a.starts_with("--")).collect();
+    let value = |key| arguments.iter().find_map(|a| a.strip_prefix(key));
+    if let Some(server) = value("serve=") {
+        return echo::serve(server);
+    }
+    let filter = Filter(arguments.iter().filter(|a| !a.contains('=')).cloned().collect());
+    if let Some(workers) = value("workers=") {
+        let runtimes = Runtimes::new(workers.parse().expect("workers=N takes a number"));
+        return workloads::run(&runtimes, &filter);
+    }
+    // `cargo test --all-targets` builds this without optimisation, and times would mean nothing.
+    if !env::args().any(|argument| argument == "--bench") {
+        return;
+    }
+    // may can be configured only once in a process, so each worker count gets its own.
+    for workers in ["workers=1", "workers=2"] {
+        let status =
+            Command::new(env::current_exe().unwrap()).arg(workers).args(&arguments).status();
+        assert!(status.unwrap().success());
+    }
+    echo::run(&filter);
+}
