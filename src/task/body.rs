@@ -99,13 +99,14 @@ union Slot<B, T> {
     result: ManuallyDrop<Outcome<T>>,
 }
 
-/// Makes a record with two references, and moves the body into it.
+/// Makes a record with two references, with a copy of the body. It is leaked unless the task is
+/// submitted.
 ///
 /// # Safety
-/// `body` is not used or dropped afterwards. The task has to be submitted.
+/// The caller forgets the original.
 #[inline]
 pub(super) unsafe fn create<R: Run<B>, B>(
-    body: *const B,
+    body: &B,
     kind: Kind,
     site: &'static Location<'static>,
 ) -> TaskPtr {

@@ -1,10 +1,9 @@
 //! Starting a task with settings of its own.
 
-use std::mem::ManuallyDrop;
 use std::time::Instant;
 
 use super::body::{Call, PollFuture};
-use super::spawn::Spawn;
+use super::spawn::{Spawn, launch};
 use super::{Handle, JoinHandle, Scope, ScopedJoinHandle};
 use crate::context::StackSpec;
 use crate::reactor::Deadline;
@@ -98,7 +97,7 @@ impl Builder {
         T: Send + 'static,
     {
         // SAFETY: the bounds above.
-        unsafe { self.closure().launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(self.closure(), Call, f) }
     }
 
     /// Like [`Handle::spawn`].
@@ -109,7 +108,7 @@ impl Builder {
         T: Send + 'static,
     {
         // SAFETY: the bounds above.
-        unsafe { self.closure().on(processor).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(self.closure().on(processor), Call, f) }
     }
 
     /// Like [`spawn_local`](crate::spawn_local).
@@ -120,7 +119,7 @@ impl Builder {
         T: 'static,
     {
         // SAFETY: the bounds above, and the task stays on this thread.
-        unsafe { Spawn::local().with(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(Spawn::local().with(self), Call, f) }
     }
 
     /// Like [`spawn_async`](crate::spawn_async).
@@ -131,7 +130,7 @@ impl Builder {
     {
         let spawn = Spawn::of(Kind::Async).with(self);
         // SAFETY: the bounds above.
-        unsafe { spawn.launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+        unsafe { launch!(spawn, PollFuture, future) }
     }
 
     /// Like [`Handle::spawn_async`].
@@ -142,7 +141,7 @@ impl Builder {
     {
         let spawn = Spawn::of(Kind::Async).with(self).on(processor);
         // SAFETY: the bounds above.
-        unsafe { spawn.launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+        unsafe { launch!(spawn, PollFuture, future) }
     }
 
     /// Like [`spawn_blocking`](crate::spawn_blocking). The job runs on its thread's own stack.
@@ -153,7 +152,7 @@ impl Builder {
         T: Send + 'static,
     {
         // SAFETY: the bounds above.
-        unsafe { Spawn::of(Kind::Blocking).with(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(Spawn::of(Kind::Blocking).with(self), Call, f) }
     }
 
     /// Like [`Scope::spawn`].

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::future::poll_fn;
-use std::mem::ManuallyDrop;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, io};
 
 use super::body::{Call, PollFuture};
 use super::join::wait_for_end;
-use super::spawn::Spawn;
+use super::spawn::{Spawn, launch};
 use super::{JoinHandle, ProcessorBuilder};
 use crate::scheduler::{Config, Kind, Processor};
 use crate::support::warn;
@@ -88,9 +87,7 @@ impl TaskProcessor {
         // Before the launch, because nothing may unwind between it and the end of the wait.
         crate::wait::Caller::enter_uninterruptibly();
         // SAFETY: the bounds above, and the task ends before this call does.
-        let mut task = unsafe {
-            spawn.launch_with::<Call, F>(&mut ManuallyDrop::new(f), |task| task.make_critical())
-        };
+        let mut task = unsafe { launch!(spawn, Call, f, |task| task.make_critical()) };
         let _ = wait_for_end(task.record(), Limit::NONE);
         match task.take_result() {
             Ok(output) => output,
@@ -192,7 +189,7 @@ impl Handle {
         T: Send + 'static,
     {
         // SAFETY: the bounds above.
-        unsafe { Spawn::of(Kind::Closure).on(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(Spawn::of(Kind::Closure).on(self), Call, f) }
     }
 
     /// Like [`spawn_async`](crate::spawn_async), on this processor.
@@ -203,7 +200,7 @@ impl Handle {
     {
         let spawn = Spawn::of(Kind::Async).on(self);
         // SAFETY: the bounds above.
-        unsafe { spawn.launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+        unsafe { launch!(spawn, PollFuture, future) }
     }
 
     /// Like [`spawn_blocking`](crate::spawn_blocking), on this processor's pool.
@@ -214,7 +211,7 @@ impl Handle {
         T: Send + 'static,
     {
         // SAFETY: the bounds above.
-        unsafe { Spawn::of(Kind::Blocking).on(self).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+        unsafe { launch!(Spawn::of(Kind::Blocking).on(self), Call, f) }
     }
 
     /// The processor's name.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::body::{CallFallible, Outcome};
 use super::join::wait_for_group;
-use super::spawn::Spawn;
+use super::spawn::{Spawn, launch};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle, Task};
 use crate::scheduler::{Kind, TaskGroup};
 use crate::wait::exports::WaitError;
@@ -111,16 +111,16 @@ impl<'scope> Scope<'scope, '_> {
         T: Send + 'scope,
     {
         let failure = CountFailure(&self.failures);
-        let mut body = ManuallyDrop::new(move || {
+        let body = move || {
             let outcome = f();
             mem::forget(failure);
             outcome
-        });
+        };
         let deadline = self.deadline.min(Caller::current().ambient().deadline.get());
         // SAFETY: the bounds above. The child joins the group before its spawner can end, so
         // `enclose` waits until it has dropped its body, and its result unless the handle does.
         let handle = unsafe {
-            spawn.launch_with::<CallFallible, _>(&mut body, |child| {
+            launch!(spawn, CallFallible, body, |child| {
                 child.make_critical();
                 child.ambient.deadline.set(child.ambient.deadline.get().min(deadline));
                 self.children.cancel_reason().inspect(|&reason| child.start_cancelled(reason));

@@ -1,11 +1,27 @@
 //! The ways to start a task with default settings, and the steps that all spawns share.
 
-use std::mem::ManuallyDrop;
 use std::panic::Location;
 
 use super::body::{self, Call, PollFuture, Run};
 use super::{Builder, JoinHandle, local};
 use crate::scheduler::{Destination, Kind, TaskPtr, Worker};
+
+/// Spawns `$body` as `$spawn` says, and gives its handle. The safety contract is that of
+/// [`Spawn::submit`]. A macro, because in a debug build each function that a body is passed through
+/// keeps a copy of it on the spawner's stack.
+macro_rules! launch {
+    ($spawn:expr, $run:ty, $body:ident) => {
+        launch!($spawn, $run, $body, |_| ())
+    };
+    ($spawn:expr, $run:ty, $body:ident, $prepare:expr) => {{
+        let mut spawn = $spawn;
+        let handle = spawn.create::<$run, _>(&$body);
+        std::mem::forget($body);
+        spawn.submit(**handle.record(), $prepare);
+        handle
+    }};
+}
+pub(super) use launch;
 
 /// Starts a task that runs `f` on a stack of its own.
 ///
@@ -40,7 +56,7 @@ where
     T: Send + 'static,
 {
     // SAFETY: the bounds above.
-    unsafe { Spawn::of(Kind::Closure).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+    unsafe { launch!(Spawn::of(Kind::Closure), Call, f) }
 }
 
 /// Starts a task on the caller's own worker, so that neither `f` nor its result need be `Send`.
@@ -71,7 +87,7 @@ where
     T: 'static,
 {
     // SAFETY: the bounds above, and the task stays on this thread.
-    unsafe { Spawn::local().launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+    unsafe { launch!(Spawn::local(), Call, f) }
 }
 
 /// Starts a task that runs `future`. It borrows a stack for each poll and holds none in between,
@@ -103,7 +119,7 @@ where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
     // SAFETY: the bounds above.
-    unsafe { Spawn::of(Kind::Async).launch::<PollFuture, F>(&mut ManuallyDrop::new(future)) }
+    unsafe { launch!(Spawn::of(Kind::Async), PollFuture, future) }
 }
 
 /// Runs `f` on a plain thread of the processor's blocking pool, where it may block or compute for
@@ -124,7 +140,7 @@ where
     T: Send + 'static,
 {
     // SAFETY: the bounds above.
-    unsafe { Spawn::of(Kind::Blocking).launch::<Call, F>(&mut ManuallyDrop::new(f)) }
+    unsafe { launch!(Spawn::of(Kind::Blocking), Call, f) }
 }
 
 /// A body and a result that together are larger than this get a larger stack.
@@ -153,42 +169,33 @@ impl Spawn<'_> {
         Self::of(Kind::Local)
     }
 
-    /// # Safety
-    /// As for [`launch_with`](Self::launch_with).
-    #[inline]
-    pub(super) unsafe fn launch<R: Run<B>, B>(
-        self,
-        body: &mut ManuallyDrop<B>,
-    ) -> JoinHandle<R::Output> {
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_with::<R, B>(body, |_| ()) }
-    }
-
-    /// Moves `body` into a new task, shows that to `prepare`, and submits it.
+    /// Makes the task's record, with a copy of the body.
     ///
     /// # Safety
-    /// The body and its result are `Send`, unless the task is local. What they borrow outlives
-    /// the task. `prepare` does not unwind.
+    /// The caller forgets the original.
     #[inline]
-    pub(super) unsafe fn launch_with<R: Run<B>, B>(
-        mut self,
-        body: &mut ManuallyDrop<B>,
-        prepare: impl FnOnce(TaskPtr),
-    ) -> JoinHandle<R::Output> {
+    pub(super) unsafe fn create<R: Run<B>, B>(&mut self, body: &B) -> JoinHandle<R::Output> {
         let carried = size_of::<B>() + size_of::<R::Output>();
         if carried > LARGE {
             self.make_room(carried);
         }
-        // SAFETY: the body is not dropped, and the task is submitted below.
-        let task = unsafe { body::create::<R, B>(&raw const **body, self.kind, self.site) };
+        // SAFETY: the caller's promise, and the task's result is an `R::Output`.
+        unsafe { JoinHandle::new(body::create::<R, B>(body, self.kind, self.site)) }
+    }
+
+    /// Shows a new task to `prepare`, and hands it to its processor.
+    ///
+    /// # Safety
+    /// The body and its result are `Send`, unless the task is local. What they borrow outlives
+    /// the task.
+    #[inline]
+    pub(super) unsafe fn submit(self, task: TaskPtr, prepare: impl FnOnce(TaskPtr)) {
         if let Some(settings) = self.settings {
             settings.apply(task);
         }
         local::inherit(task);
         prepare(task);
         task.submit(self.destination);
-        // SAFETY: the task's result is an `R::Output`.
-        unsafe { JoinHandle::new(task) }
     }
 
     /// A debug build copies a large value at each call on its way, which the user cannot see.

@@ -1,0 +1,60 @@
+//! `spawn_blocking`.
+
+use std::sync::{Arc, Barrier};
+
+use fibrant::{Handle, TaskProcessor, spawn_blocking, task};
+
+use crate::support::*;
+
+#[test]
+fn a_job_blocks_no_worker_and_spawns_on_its_own_processor() {
+    on(1, || {
+        let (tx, rx) = std::sync::mpsc::channel();
+        let job = spawn_blocking(move || {
+            (
+                rx.recv().unwrap(),
+                task::worker_index(),
+                fibrant::spawn(|| Handle::current().workers()),
+            )
+        });
+        fibrant::spawn(move || tx.send(5));
+        let (received, worker, spawned) = job.join().unwrap();
+        assert_eq!((received, worker, spawned.join().unwrap()), (5, None, 1));
+    });
+}
+
+#[test]
+fn the_pool_grows_to_its_limit_and_shrinks_when_idle() {
+    alone(|| {
+        let builder = TaskProcessor::builder().workers(1).max_blocking_threads(3);
+        let processor = builder.blocking_keep_alive(ms(20)).build().unwrap();
+        let idle = process_status("Threads");
+        for _ in 0..2 {
+            let (all_three, started) = (Arc::new(Barrier::new(4)), Count::default());
+            let spawn_one = |_| {
+                let (all_three, started) = (Arc::clone(&all_three), started.clone());
+                processor.spawn_blocking(move || (started.bump(), all_three.wait()))
+            };
+            let jobs: Vec<_> = (0..9).map(spawn_one).collect();
+            for wave in 1..=3 {
+                until(|| started.get() >= 3 * wave);
+                assert_eq!((started.get(), process_status("Threads")), (3 * wave, idle + 3));
+                all_three.wait();
+            }
+            assert!(task::join_all(jobs).iter().all(Result::is_ok));
+            until(|| process_status("Threads") == idle);
+        }
+    });
+}
+
+#[test]
+fn a_job_that_comes_as_its_thread_retires_still_runs() {
+    limited(|| {
+        let builder = TaskProcessor::builder().workers(1).max_blocking_threads(1);
+        let processor =
+            builder.blocking_keep_alive(std::time::Duration::from_micros(20)).build().unwrap();
+        for n in 0..2000 {
+            assert_eq!(processor.spawn_blocking(move || n).join().unwrap(), n);
+        }
+    });
+}

@@ -1,0 +1,135 @@
+//! Sleeping.
+
+use std::time::{Duration, Instant};
+
+use fibrant::WaitError::{Cancelled, TimedOut};
+use fibrant::sync::{Event, Mutex};
+use fibrant::{
+    block_on, sleep, sleep_async, sleep_until, spawn, spawn_async, with_deadline, with_timeout,
+};
+
+use crate::support::*;
+
+const TWELVE_DAYS: Duration = Duration::from_secs(12 * 24 * 3600);
+
+#[test]
+fn no_sleep_ends_early() {
+    let check = || {
+        for micros in [0, 1, 30, 700, 1000, 1500, 4000] {
+            let duration = Duration::from_micros(micros);
+            let sleeps: [&dyn Fn(); 3] =
+                [&|| sleep(duration).unwrap(), &|| block_on(sleep_async(duration)), &|| {
+                    assert_eq!(with_timeout(duration, || sleep(FOREVER)), Err(TimedOut))
+                }];
+            for sleep in sleeps {
+                let start = Instant::now();
+                sleep();
+                assert!(start.elapsed() >= duration);
+            }
+        }
+    };
+    on(1, check);
+    limited(check);
+}
+
+#[test]
+fn deadlines_in_the_past_have_come() {
+    let check = || {
+        let past = Instant::now() - Duration::from_secs(1);
+        assert_eq!(with_timeout(Duration::ZERO, || sleep_until(past)), Ok(()));
+        assert_eq!(with_deadline(past, || sleep(ms(1000))), Err(TimedOut));
+        block_on(fibrant::sleep_until_async(past));
+    };
+    on(1, check);
+    limited(check);
+}
+
+#[test]
+fn distant_sleeps_do_not_end_and_can_be_cancelled() {
+    on(1, || {
+        for distant in [TWELVE_DAYS, 3 * TWELVE_DAYS, Duration::from_secs(u64::MAX / 2), FOREVER] {
+            let closure = spawn(move || with_timeout(distant, || sleep(distant)));
+            let future = spawn_async(sleep_async(distant));
+            sleep(ms(3)).unwrap();
+            assert!(!closure.is_finished() && !future.is_finished());
+            closure.cancel();
+            future.cancel();
+            assert_eq!(closure.join().unwrap(), Err(Cancelled));
+            assert!(future.join().unwrap_err().is_cancelled());
+        }
+    });
+}
+
+#[test]
+fn timers_fire_in_the_order_of_their_deadlines_however_they_were_armed() {
+    on(1, || {
+        let mut random = fastrand::Rng::with_seed(1);
+        let fired = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+        // The worker is held until all are due, and distant ones keep them from being due at once.
+        let start = Instant::now() + ms(300);
+        let arm = |_| {
+            let (offset, fired) = (random.u64(..5000), std::sync::Arc::clone(&fired));
+            let waker = waker_fn(move || fired.lock().unwrap().push(offset));
+            let mut timer =
+                Box::pin(fibrant::sleep_until_async(start + Duration::from_micros(offset)));
+            let armed =
+                timer.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending();
+            armed.then_some((offset, timer))
+        };
+        let mut timers: Vec<_> = (0..2000).filter_map(arm).collect();
+        timers.retain(|_| random.bool());
+        sleep_until(start + ms(6)).unwrap();
+        let mut expected: Vec<_> = timers.iter().map(|timer| timer.0).collect();
+        expected.sort();
+        assert_eq!(*fired.lock().unwrap(), expected);
+    });
+}
+
+#[test]
+fn a_timer_outlives_the_processor_on_which_it_was_armed() {
+    limited(|| {
+        let (processor, wakes, start) = (processor(1), Count::default(), Instant::now());
+        let mut timer = Box::pin(sleep_async(ms(100)));
+        let armed = processor.run(|| wakes.poll(timer.as_mut())).is_pending();
+        drop(processor);
+        assert_eq!(wakes.get(), usize::from(armed));
+        block_on(timer);
+        assert!(start.elapsed() >= ms(100));
+    });
+}
+
+#[test]
+fn timeouts_that_never_fire_take_no_memory() {
+    let timeouts = if cfg!(debug_assertions) { 500_000 } else { 10_000_000 };
+    alone(move || {
+        on(1, move || {
+            let (ping, pong) = (Event::auto_reset(), Event::auto_reset());
+            let play = |rounds, mine: &Event, theirs: &Event| {
+                for _ in 0..rounds {
+                    theirs.set();
+                    with_timeout(TWELVE_DAYS, || mine.wait()).unwrap();
+                }
+                theirs.set();
+            };
+            let before = process_status("VmRSS");
+            fibrant::scope(|s| {
+                s.spawn(|| play(timeouts / 2, &pong, &ping));
+                play(timeouts / 2, &ping, &pong);
+            });
+            assert!(process_status("VmRSS") < before + 2048);
+        });
+    });
+}
+
+#[test]
+fn a_timed_lock_gives_up_by_its_own_deadline_only() {
+    on(1, || {
+        let mutex = Mutex::new(());
+        let held = mutex.lock();
+        let start = Instant::now();
+        assert!(with_timeout(Duration::ZERO, || mutex.try_lock_for(ms(3))).is_none());
+        assert!(start.elapsed() >= ms(3) && mutex.try_lock_until(start).is_none());
+        drop(held);
+        assert!(mutex.try_lock_until(start).is_some());
+    });
+}
