@@ -17,6 +17,9 @@ const REQUEST: [u8; 64] = [7; 64];
 const BUFFER: usize = 4096;
 const ANY_PORT: &str = "127.0.0.1:0";
 
+/// Sends requests, and says how many.
+type Load = fn(&[TcpStream]) -> usize;
+
 pub fn run(filter: &Filter) {
     if !filter.admits("echo", "echo") {
         return;
@@ -30,8 +33,7 @@ pub fn run(filter: &Filter) {
     println!(
         "| ----------------- | -----: | -----: | -------: | ------: | ----: | -----: | ----: | -----: |"
     );
-    let loads: [(_, fn(&[TcpStream]) -> usize); 2] =
-        [("saturated", saturate), ("1,000 each second", trickle)];
+    let loads: [(_, Load); 2] = [("saturated", saturate), ("1,000 each second", trickle)];
     for (name, load) in loads {
         let mut rounds = servers.each_ref().map(|server| server.round(load));
         let [multi, local, may, mio, closure, future] = medians(&mut rounds)[..] else {
@@ -97,7 +99,7 @@ impl Server {
         Self { process, connections: (0..CONNECTIONS).map(connect).collect() }
     }
 
-    fn round(&self, load: fn(&[TcpStream]) -> usize) -> Round<'_> {
+    fn round(&self, load: Load) -> Round<'_> {
         Box::new(move || {
             let before = cpu_time(self.process.id());
             let requests = load(&self.connections);

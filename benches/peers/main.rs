@@ -6,6 +6,7 @@ mod closure_tasks;
 mod echo;
 mod harness;
 mod may_tasks;
+mod primitives;
 mod sizes;
 mod workloads;
 
@@ -23,7 +24,8 @@ fn main() {
     let filter = Filter(arguments.iter().filter(|a| !a.contains('=')).cloned().collect());
     if let Some(workers) = value("workers=") {
         let runtimes = Runtimes::new(workers.parse().expect("workers=N takes a number"));
-        return workloads::run(&runtimes, &filter);
+        workloads::run(&runtimes, &filter);
+        return primitives::run(&runtimes, &filter);
     }
     // `cargo test --all-targets` builds this without optimisation, and times would mean nothing.
     if !env::args().any(|argument| argument == "--bench") {

@@ -71,6 +71,13 @@ impl<T: AsFd> Pollable<T> {
         (self.inner, blocking)
     }
 
+    /// Makes a system call that does not wait.
+    // Not inlined: a task that migrates must not keep the address of `errno`.
+    #[inline(never)]
+    pub(crate) fn call_once<R>(&self, call: impl FnOnce(&T) -> R) -> R {
+        call(&self.inner)
+    }
+
     fn settings(&self) -> &Arc<Settings> {
         self.settings.get_or_init(Box::default)
     }
@@ -115,7 +122,7 @@ impl<T: AsFd> Pollable<T> {
         mut call: impl FnMut(&T) -> io::Result<Done<R>>,
     ) -> io::Result<R> {
         if self.is_nonblocking() {
-            return call(&self.inner).map(|done| done.value);
+            return self.call_once(call).map(|done| done.value);
         }
         self.block(direction, |_| call(&self.inner))
     }

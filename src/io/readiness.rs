@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use crate::reactor::{Direction, Edge, Registrations, Source};
+use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
 use crate::support::lock;
 use crate::wait::{WaitList, WaitStrategy, Waiter, WakeupSource, with_reactor};
 
@@ -28,7 +28,8 @@ const EDGE: u32 = 1 << 2;
 pub(super) struct Readiness {
     fd: RawFd,
     words: [AtomicU32; 2],
-    /// The id of a reactor that is known to watch. Written under `registrations`.
+    /// The id of a reactor that is known to watch. Written under both locks, so a waiter
+    /// that finds its own here as it enqueues is seen by whoever would stop that reactor.
     watched_by: [AtomicU32; 2],
     registrations: Mutex<Registrations>,
     waiters: WaitList<(), 2>,
@@ -51,20 +52,30 @@ impl Readiness {
     }
 
     /// Has this thread's reactor watch the descriptor, so that its events need no hop between
-    /// threads, and do not depend on another worker being free.
+    /// threads, and do not depend on another worker being free. Gives that reactor's id.
     #[inline]
-    pub(super) fn watch(self: &Arc<Self>, direction: Direction) -> io::Result<()> {
-        let watched_by = &self.watched_by[direction as usize];
+    fn watch(self: &Arc<Self>, direction: Direction) -> io::Result<u32> {
         with_reactor(|reactor, _| {
-            if watched_by.load(Relaxed) == reactor.id() {
-                return Ok(());
+            if self.watched_by[direction as usize].load(Relaxed) != reactor.id() {
+                self.register(direction, reactor)?;
             }
-            let mut registrations = lock(&self.registrations);
-            let alone = || !self.waiters.lock().lane(direction as usize).has_waiters();
-            registrations.watch(self.fd, direction, reactor, || Arc::clone(self) as _, alone)?;
-            watched_by.store(reactor.id(), Relaxed);
-            Ok(())
+            Ok(reactor.id())
         })?
+    }
+
+    #[inline(never)]
+    fn register(self: &Arc<Self>, direction: Direction, reactor: &Arc<Reactor>) -> io::Result<()> {
+        let mut registrations = lock(&self.registrations);
+        let is_new = registrations.add(self.fd, direction, reactor, || Arc::clone(self) as _)?;
+        let waiters = self.waiters.lock().lane(direction as usize);
+        self.watched_by[direction as usize].store(reactor.id(), Relaxed);
+        let alone = !waiters.has_waiters();
+        drop(waiters);
+        // A reactor that was watching already is one of several that take turns, and all stay.
+        if is_new && alone {
+            registrations.remove_others(self.fd, direction, reactor);
+        }
+        Ok(())
     }
 }
 
@@ -99,7 +110,8 @@ pub(super) struct Operation<'a, F> {
 }
 
 impl<T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'_, F> {
-    #[inline]
+    /// Not inlined: a task that migrates must not keep the address of `errno`.
+    #[inline(never)]
     fn attempt(&mut self, seen: u32) -> Poll<io::Result<T>> {
         let word = &self.readiness.words[self.direction as usize];
         let mark_drained = || _ = word.compare_exchange(seen, seen | DRAINED, Relaxed, Relaxed);
@@ -136,9 +148,11 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operatio
                 return Poll::Ready(result);
             }
             // A new registration reports what is ready already.
-            readiness.watch(self.direction)?;
+            let reactor = readiness.watch(self.direction)?;
             let mut waiters = readiness.waiters.lock().lane(lane);
-            if readiness.words[lane].load(Relaxed) & DRAINED != 0 {
+            if readiness.words[lane].load(Relaxed) & DRAINED != 0
+                && readiness.watched_by[lane].load(Relaxed) == reactor
+            {
                 waiters.enqueue(waiter);
                 return Poll::Pending;
             }

@@ -1,4 +1,6 @@
 //! What all kinds of socket share. Each wraps std's type of the same name in a `Pollable`.
+//!
+//! Functions that make system calls are not inlined, for the reason given at `call_once`.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -9,6 +11,7 @@ use crate::io::Pollable;
 use crate::reactor::Direction;
 
 /// A new socket in non-blocking mode.
+#[inline(never)]
 pub(super) fn open(domain: Domain, kind: Type) -> io::Result<Socket> {
     #[cfg(target_os = "linux")]
     return Socket::new(domain, kind.nonblocking(), None);
@@ -17,6 +20,7 @@ pub(super) fn open(domain: Domain, kind: Type) -> io::Result<Socket> {
 }
 
 /// Takes over a socket from elsewhere, with the timeouts that it has.
+#[inline(never)]
 pub(super) fn adopt<T: AsFd>(socket: T) -> (Pollable<T>, io::Result<()>) {
     let socket = Pollable::new(socket);
     let raw = SockRef::from(socket.get());
@@ -29,12 +33,14 @@ pub(super) fn adopt<T: AsFd>(socket: T) -> (Pollable<T>, io::Result<()>) {
 }
 
 /// Gives a socket up, in the mode that its user sees.
+#[inline(never)]
 pub(super) fn release<T: AsFd>(socket: Pollable<T>) -> (T, io::Result<()>) {
     let (socket, blocking) = socket.into_inner();
     let restored = SockRef::from(&socket).set_nonblocking(!blocking);
     (socket, restored)
 }
 
+#[inline(never)]
 pub(super) fn listen(
     address: &SockAddr,
     prepare: impl FnOnce(&Socket) -> io::Result<()>,
@@ -66,12 +72,12 @@ macro_rules! socket_basics {
 
             /// Another handle to the same socket, with a descriptor of its own.
             pub fn try_clone(&self) -> std::io::Result<Self> {
-                Ok(Self(self.0.duplicate(self.0.get().try_clone()?)))
+                Ok(Self(self.0.duplicate(self.0.call_once(<$std>::try_clone)?)))
             }
 
             /// Takes the pending error, `SO_ERROR`.
             pub fn take_error(&self) -> std::io::Result<Option<std::io::Error>> {
-                self.0.get().take_error()
+                self.0.call_once(<$std>::take_error)
             }
 
             /// Has the blocking-looking calls fail with `WouldBlock` instead of waiting.
@@ -97,7 +103,7 @@ macro_rules! socket_basics {
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.0.get().fmt(f)
+                self.0.call_once(|socket| socket.fmt(f))
             }
         }
 
@@ -154,7 +160,7 @@ macro_rules! socket_transfers {
                 &self,
                 timeout: Option<std::time::Duration>,
             ) -> std::io::Result<()> {
-                self.0.get().set_read_timeout(timeout)?;
+                self.0.call_once(|socket| socket.set_read_timeout(timeout))?;
                 self.0.set_timeout($crate::reactor::Direction::Read, timeout);
                 Ok(())
             }
@@ -164,7 +170,7 @@ macro_rules! socket_transfers {
                 &self,
                 timeout: Option<std::time::Duration>,
             ) -> std::io::Result<()> {
-                self.0.get().set_write_timeout(timeout)?;
+                self.0.call_once(|socket| socket.set_write_timeout(timeout))?;
                 self.0.set_timeout($crate::reactor::Direction::Write, timeout);
                 Ok(())
             }
@@ -198,7 +204,7 @@ macro_rules! delegate {
     ($($(#[$doc:meta])* fn $method:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
         $(#[$doc])*
         pub fn $method(&self, $($argument: $type),*) -> std::io::Result<$output> {
-            self.0.get().$method($($argument),*)
+            self.0.call_once(|socket| socket.$method($($argument),*))
         }
     )*};
 }

@@ -75,12 +75,12 @@ impl TcpStream {
     /// Sets `SO_LINGER`. With zero, closing resets the connection. With more, the kernel blocks
     /// whoever drops the stream, and so their worker, until the data has gone or the time is up.
     pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
-        SockRef::from(self).set_linger(linger)
+        self.0.call_once(|socket| SockRef::from(socket).set_linger(linger))
     }
 
     /// The value of `SO_LINGER`.
     pub fn linger(&self) -> io::Result<Option<Duration>> {
-        SockRef::from(self).linger()
+        self.0.call_once(|socket| SockRef::from(socket).linger())
     }
 
     delegate! {

@@ -46,6 +46,8 @@ impl Reactor {
     }
 
     /// Ends the driver's current or next poll.
+    // Not inlined: a task that migrates must not keep the address of `errno`.
+    #[inline(never)]
     pub(crate) fn wake(&self) {
         self.with_kernel(|kernel| kernel.waker.wake().expect("cannot wake a worker"));
     }

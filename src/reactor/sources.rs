@@ -64,19 +64,17 @@ struct Registration {
 }
 
 impl Registrations {
-    /// Has `reactor` report `direction` to `source`. If it did not yet, and `alone` says that
-    /// nobody else waits for that direction, the other reactors stop.
-    pub(crate) fn watch(
+    /// Has `reactor` report `direction` to `source`, and says whether it did not before.
+    pub(crate) fn add(
         &mut self,
         fd: RawFd,
         direction: Direction,
         reactor: &Arc<Reactor>,
         source: impl FnOnce() -> Arc<dyn Source>,
-        alone: impl FnOnce() -> bool,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let known = self.0.iter().position(|r| Arc::ptr_eq(&r.reactor, reactor));
         if known.is_some_and(|index| self.0[index].watched[direction as usize]) {
-            return Ok(());
+            return Ok(false);
         }
         let index = known.unwrap_or_else(|| {
             let token = reactor.add_source(source());
@@ -86,14 +84,21 @@ impl Registrations {
             self.0.len() - 1
         });
         let result = self.0[index].set(fd, direction, true);
-        if result.is_ok() && alone() {
-            for other in self.0.iter_mut().filter(|r| !Arc::ptr_eq(&r.reactor, reactor)) {
-                // A registration that stays costs spurious events at worst.
-                let _ = other.set(fd, direction, false);
-            }
+        self.prune();
+        result.map(|()| true)
+    }
+
+    /// Has all reactors but `kept` stop reporting `direction`.
+    pub(crate) fn remove_others(&mut self, fd: RawFd, direction: Direction, kept: &Arc<Reactor>) {
+        for other in self.0.iter_mut().filter(|r| !Arc::ptr_eq(&r.reactor, kept)) {
+            // A registration that stays costs spurious events at worst.
+            let _ = other.set(fd, direction, false);
         }
+        self.prune();
+    }
+
+    fn prune(&mut self) {
         self.0.retain(|r| r.watched != [false; 2] && !r.reactor.is_closed());
-        result
     }
 
     /// Must precede the closing of `fd`: epoll would go on watching a duplicate.

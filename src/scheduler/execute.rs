@@ -158,6 +158,9 @@ impl Worker {
     /// `fiber` is `task`'s, and its body has returned.
     #[inline]
     unsafe fn take_fiber_back(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
+        if task.state.load().is_pinned() {
+            self.unpin(task);
+        }
         task.fiber.set(None);
         // SAFETY: the caller's promise.
         let fiber = unsafe { fiber.finish() };
@@ -191,7 +194,12 @@ impl Worker {
         }
         match switch {
             Switch::Yielded => self.ready.push(task),
-            _ => task.parked_on.store(ptr::from_ref(self).cast_mut(), Relaxed),
+            _ => {
+                task.parked_on.store(ptr::from_ref(self).cast_mut(), Relaxed);
+                if !task.state.load().is_pinned() {
+                    self.pin(task);
+                }
+            }
         }
         // Last, because enlisting may cancel the task, and so wake it.
         self.keep_warm(task);
@@ -223,9 +231,7 @@ impl Worker {
             // The handle went at the last moment. Dropping the result may wait, so needs a stack.
             None => self.ready.push(task),
             Some(completion) => {
-                if !completion.is_mailed() {
-                    self.peer().tally.retired.increment();
-                }
+                self.peer().tally.retired.increment();
                 completion.wake_joiners();
             }
         }

@@ -12,6 +12,8 @@ use super::{Locals, TaskGroup};
 use crate::reactor::{Deadline, Reactor, Timer};
 use crate::support::lock;
 
+type BoxedTimer = Pin<Box<Timer<Arc<Reactor>>>>;
+
 /// The access rules are those of the header.
 #[derive(Default)]
 pub(crate) struct Extras {
@@ -20,7 +22,7 @@ pub(crate) struct Extras {
     /// When the task is cancelled.
     pub(super) deadline: Option<Deadline>,
     pub(crate) locals: RefCell<Locals>,
-    pub(super) deadline_timer: Cell<Option<Pin<Box<Timer<Arc<Reactor>>>>>>,
+    pub(super) deadline_timer: Cell<Option<BoxedTimer>>,
     stack_error: Cell<Option<io::Error>>,
     pub(super) listeners: Mutex<Listeners>,
 }

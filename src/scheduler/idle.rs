@@ -76,7 +76,7 @@ impl Worker {
     #[inline(never)]
     pub(super) fn idle(&self) -> ControlFlow<()> {
         let processor = &*self.processor;
-        self.peer().set_busy(false);
+        self.peer().set_idle();
         let mut stolen = self.spin();
         while stolen.is_none() && !self.has_work() {
             processor.stop_if_drained();
@@ -88,17 +88,7 @@ impl Worker {
                 stolen = self.try_steal(usize::MAX);
             }
         }
-        self.peer().set_busy(true);
-        if processor.watch.is_kept_by(self.index) {
-            processor.pass_watch_on(self.index);
-        }
-        // Those who queued tasks while this worker was idle left the watch to it.
-        let queued = self.peer().queue.len();
-        let others =
-            self.ready.len() + u32::from(stolen.is_some() || self.peer().mailbox().has_mail());
-        if queued > 0 && queued + others > 1 {
-            processor.ensure_watcher();
-        }
+        self.go_to_work(stolen.is_some());
         if let Some(task) = stolen {
             self.count_towards_upkeep(1);
             if self.run_stolen(task) {
@@ -107,6 +97,19 @@ impl Worker {
             }
         }
         ControlFlow::Continue(())
+    }
+
+    /// With `before_queue`, something else is about to run ahead of the worker's queue.
+    pub(super) fn go_to_work(&self, before_queue: bool) {
+        self.peer().set_busy();
+        if self.processor.watch.is_kept_by(self.index) {
+            self.processor.pass_watch_on(self.index);
+        }
+        // Those who queued tasks while this worker was idle left the watch to it.
+        let queued = self.peer().queue.len();
+        if queued > 0 && queued + self.ready.len() + u32::from(before_queue) > 1 {
+            self.processor.ensure_watcher();
+        }
     }
 
     /// Ends when there is work, which may be the stolen task that it returns, or in time.

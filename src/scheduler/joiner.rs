@@ -3,7 +3,6 @@
 use std::mem;
 use std::task::Waker;
 
-use super::state::Snapshot;
 use super::{Stage, TaskPtr, TaskRef, waker};
 
 /// Where [`TaskPtr::add_joiner`] put a waker.
@@ -13,12 +12,9 @@ pub(crate) enum JoinerKey {
     Overflow(usize),
 }
 
-/// What is left to do for a task that has been marked complete.
+/// A task that has been marked complete, if it has joiners to wake.
 #[must_use]
-pub(super) struct Completion {
-    before: Snapshot,
-    joined: Option<TaskRef>,
-}
+pub(super) struct Completion(Option<TaskRef>);
 
 impl TaskPtr {
     fn with_joiner<R>(self, f: impl FnOnce(&mut Option<Waker>) -> R) -> R {
@@ -27,14 +23,14 @@ impl TaskPtr {
         f(unsafe { &mut *self.joiner.get() })
     }
 
-    /// Makes `waker` the joiner, in place of any other, and says whether the task is complete.
+    /// For the handle's sole user: replaces its waker, and says whether the task is complete.
     pub(crate) fn set_joiner(self, waker: &Waker) -> bool {
         let waker = waker.clone();
         drop(self.with_joiner(|slot| slot.replace(waker)));
         self.state.mark_joined().is_complete()
     }
 
-    /// Makes `waker` the only joiner. It is woken exactly once, and now if the task is complete.
+    /// Like `set_joiner`, but `waker` is woken exactly once, and now if the task is complete.
     pub(crate) fn wake_once_at_end(self, waker: Waker) {
         drop(self.with_joiner(|slot| slot.replace(waker)));
         // If an earlier joiner had marked the task, its worker may take the waker as well as we.
@@ -44,13 +40,15 @@ impl TaskPtr {
     }
 
     /// Adds `waker` to the joiners. The caller then checks whether the task is complete.
-    pub(crate) fn add_joiner(self, waker: &Waker) -> JoinerKey {
-        let waker = waker.clone();
-        let unplaced = self.with_joiner(|slot| match slot {
-            None => slot.replace(waker),
-            Some(_) => Some(waker),
-        });
-        let key = unplaced.map_or(JoinerKey::Slot, |waker| {
+    ///
+    /// The slot is only for those who come `through_handle`, and so cannot meet a `set_joiner`,
+    /// which needs the handle exclusively.
+    pub(crate) fn add_joiner(self, waker: &Waker, through_handle: bool) -> JoinerKey {
+        let mut waker = Some(waker.clone());
+        if through_handle {
+            self.with_joiner(|slot| slot.is_none().then(|| mem::swap(slot, &mut waker)));
+        }
+        let key = waker.map_or(JoinerKey::Slot, |waker| {
             JoinerKey::Overflow(self.extras_or_default().listeners().joiners.insert(waker))
         });
         self.state.mark_joined();
@@ -76,32 +74,26 @@ impl TaskPtr {
         let holds_result = self.stage.get() == Stage::Result;
         let mut before = self.state.load();
         // If the scheduler's reference is the only one, there is nobody to tell.
-        if holds_result || before.references() > 1 || before.is_mailed() {
+        if holds_result || before.references() > 1 {
             before = self.state.complete(holds_result)?;
             if before.is_joined() {
-                // SAFETY: `complete` left us a reference.
-                return Some(Completion { before, joined: Some(unsafe { TaskRef::adopt(self) }) });
+                // SAFETY: `complete` left us the scheduler's reference.
+                return Some(Completion(Some(unsafe { TaskRef::adopt(self) })));
             }
         }
-        if before.references() == 1 && !before.is_mailed() {
+        if before.references() == 1 {
             // SAFETY: the scheduler's reference was the last.
             unsafe { self.free() };
         }
-        Some(Completion { before, joined: None })
+        Some(Completion(None))
     }
 }
 
 impl Completion {
-    /// If so, the task is retired by the worker that receives the mail.
-    #[inline]
-    pub(super) fn is_mailed(&self) -> bool {
-        self.before.is_mailed()
-    }
-
     /// Runs foreign wakers, and so may switch.
     #[inline]
     pub(super) fn wake_joiners(self) {
-        let Some(task) = self.joined else { return };
+        let Some(task) = self.0 else { return };
         let first = task.with_joiner(Option::take);
         let others = task.extras().map(|extras| mem::take(&mut extras.listeners().joiners));
         // Released first, so that a joiner finds itself the sole owner.

@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 
 use crossbeam_utils::CachePadded;
 
@@ -102,10 +102,18 @@ impl Peer {
         &self.door.mailbox
     }
 
-    /// For the worker itself, while it is awake. Release: see `load`.
+    /// For the worker itself. Release: see `load`.
     #[inline]
-    pub(super) fn set_busy(&self, busy: bool) {
-        self.door.status.store(if busy { BUSY } else { IDLE }, Release);
+    pub(super) fn set_idle(&self) {
+        self.door.status.store(IDLE, Release);
+    }
+
+    /// For the worker itself, which then looks at its queue. Whoever pushes there looks at the
+    /// status after a fence too, so one of the two sees the other.
+    #[inline]
+    pub(super) fn set_busy(&self) {
+        self.door.status.store(BUSY, Relaxed);
+        fence(SeqCst);
     }
 
     #[inline]

@@ -96,7 +96,7 @@ impl Processor {
     }
 
     /// The processor for callers that are outside of any. It starts on first use and never stops.
-    pub(crate) fn default_one() -> io::Result<&'static Arc<Self>> {
+    fn default_one() -> io::Result<&'static Arc<Self>> {
         static DEFAULT: OnceLock<Arc<Processor>> = OnceLock::new();
         // Unlike `get_or_init`, lets a later call succeed where an earlier one failed.
         static STARTING: Mutex<()> = Mutex::new(());
@@ -121,12 +121,12 @@ impl Processor {
     }
 
     /// The caller's own processor, or else the default one.
-    pub(crate) fn current() -> Arc<Self> {
-        Self::own().unwrap_or_else(|| Arc::clone(Self::expect_default()))
+    pub(crate) fn try_current() -> io::Result<Arc<Self>> {
+        Self::own().map_or_else(|| Self::default_one().cloned(), Ok)
     }
 
-    pub(crate) fn expect_default() -> &'static Arc<Self> {
-        Self::default_one().unwrap_or_else(|e| panic!("cannot start the default processor: {e}"))
+    pub(crate) fn current() -> Arc<Self> {
+        Self::try_current().unwrap_or_else(|e| panic!("cannot start the default processor: {e}"))
     }
 
     /// The reactor through which the calling thread, which is not a worker, should wait.

@@ -12,7 +12,7 @@
 //! 3. `roster_link` is accessed under the lock of the roster that `enlisted_on` names.
 //! 4. `joiner` is accessed under `joiner_lock`.
 //! 5. `mail_next` belongs to whoever set `MAILED`, and then to the mailbox's worker.
-//! 6. `processor` may be followed only while the scheduler's reference lasts (see `state`).
+//! 6. `processor` may be followed only while the task cannot end (see `state`).
 
 use std::alloc::Layout;
 use std::cell::{Cell, UnsafeCell};
@@ -32,7 +32,7 @@ use super::record_cache::free_record;
 use super::state::{State, WorkerIndex};
 use super::{Ambient, CancelReason, Extras, Processor, Worker};
 use crate::context::FiberPtr;
-use crate::support::RawSpinLock;
+use crate::support::{RawSpinLock, contain_panic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -301,7 +301,8 @@ impl TaskPtr {
         let layout = self.vtable.layout;
         // SAFETY: nobody else can reach the record, which was allocated with this layout.
         unsafe {
-            self.0.drop_in_place();
+            // A joiner's waker may be left in it.
+            contain_panic(|| self.0.drop_in_place());
             free_record(self.0.cast(), layout);
         }
     }

@@ -4,20 +4,23 @@
 //! | --- | --- | --- |
 //! | 0 | `ACTIVE` | Queued or running. Whoever sets it has to queue the task. |
 //! | 1 | `NOTIFIED` | Woken while `ACTIVE`, so it must run again before it rests. |
-//! | 2 | `MAILED` | In a worker's mailbox, or on its way there. |
-//! | 3 | `COMPLETE` | Has ended. Never cleared; the three bits above are not set after it. |
-//! | 4 | `HANDLE` | Its `JoinHandle` exists, and owns the result once `COMPLETE` is set. |
-//! | 5 | `JOINED` | Somebody has asked to be woken when it ends. Never cleared. |
-//! | 6..9 | reason | Why it is cancelled, or zero. Written once. |
+//! | 2 | `PINNED` | Has parked on the stack that it holds, so unparking it is its worker's job. |
+//! | 3 | `MAILED` | In that worker's mailbox, or on its way there. Only while `PINNED`. |
+//! | 4 | `MISSED` | Unparked while not `PINNED`, so its next park is a false start. |
+//! | 5 | `COMPLETE` | Has ended. Never cleared, and `ACTIVE` stays set with it. |
+//! | 6 | `HANDLE` | Its `JoinHandle` exists, and owns the result once `COMPLETE` is set. |
+//! | 7 | `JOINED` | Somebody has asked to be woken when it ends. Never cleared. |
+//! | 8..11 | reason | Why it is cancelled, or zero. Written once. |
 //! | 16..32 | worker | The worker that queues, runs or last ran it. |
-//! | 32..64 | references | The handle, wakers, tokens, and one that the scheduler holds. |
+//! | 32..64 | references | The handle, wakers, tokens, and the scheduler's until it is `COMPLETE`. |
 //!
 //! `ACTIVE` and `NOTIFIED` schedule the tasks that can move: async ones between polls, and
 //! migratable ones. A task that waits on a pinned stack stays `ACTIVE`. Only its worker decides
-//! whether it is parked, so parking it, and waking it from that worker, do not touch this word.
+//! whether it is parked, so after the first time, parking it and waking it from that worker do
+//! not touch this word.
 //!
-//! The scheduler's reference lasts until the task is `COMPLETE` and not `MAILED`, and so does the
-//! task's processor. Winning `ACTIVE` or `MAILED` thus proves that the processor is alive.
+//! A task cannot end while it rests or is `MAILED`, and a processor outlives its tasks. Winning
+//! `ACTIVE` or `MAILED` thus proves that the processor is alive.
 //!
 //! Every change is an `AcqRel` read-modify-write, even one that changes nothing. So what a waker
 //! did before its wake-up is seen by whoever changes the word next, and runs the task.
@@ -30,11 +33,13 @@ use super::CancelReason;
 
 const ACTIVE: u64 = 1;
 const NOTIFIED: u64 = 1 << 1;
-const MAILED: u64 = 1 << 2;
-const COMPLETE: u64 = 1 << 3;
-const HANDLE: u64 = 1 << 4;
-const JOINED: u64 = 1 << 5;
-const REASON_SHIFT: u32 = 6;
+const PINNED: u64 = 1 << 2;
+const MAILED: u64 = 1 << 3;
+const MISSED: u64 = 1 << 4;
+const COMPLETE: u64 = 1 << 5;
+const HANDLE: u64 = 1 << 6;
+const JOINED: u64 = 1 << 7;
+const REASON_SHIFT: u32 = 8;
 const REASON: u64 = 0b111 << REASON_SHIFT;
 const WORKER_SHIFT: u32 = 16;
 const WORKER: u64 = 0xffff << WORKER_SHIFT;
@@ -60,8 +65,8 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(super) fn is_mailed(self) -> bool {
-        self.has(MAILED)
+    pub(super) fn is_pinned(self) -> bool {
+        self.has(PINNED)
     }
 
     #[inline]
@@ -164,21 +169,31 @@ impl State {
         !self.update(|s| (!s.has(NOTIFIED)).then_some(s.0 & !ACTIVE)).has(NOTIFIED)
     }
 
-    /// Claims the right to mail a task to its worker. There is no need if that worker is `here`.
-    pub(super) fn claim_mail(&self, here: Option<WorkerIndex>) -> Option<WorkerIndex> {
-        let needed = |s: Snapshot| !s.has(COMPLETE | MAILED) && here != Some(s.worker());
-        let old = self.update(|s| Some(if needed(s) { s.0 | MAILED } else { s.0 }));
-        needed(old).then_some(old.worker())
+    /// For a task that has parked. Says whether it has missed an unpark, and must look again.
+    pub(super) fn pin(&self) -> bool {
+        self.update(|s| Some(s.0 & !MISSED | PINNED)).has(MISSED)
+    }
+
+    /// For a task that is giving its stack back. Fails while mail for it is undelivered, which
+    /// would hold up the unparks that come after it has moved.
+    pub(super) fn try_unpin(&self) -> bool {
+        !self.update(|s| (!s.has(MAILED)).then_some(s.0 & !PINNED)).has(MAILED)
+    }
+
+    /// Unparks a task that is not parked `here`. If the result is a worker, the caller has to
+    /// mail the task to it.
+    pub(super) fn unpark(&self, here: Option<WorkerIndex>) -> Option<WorkerIndex> {
+        let mark = |s: Snapshot| match s.has(PINNED) {
+            false => MISSED,
+            true if s.has(MAILED) || here == Some(s.worker()) => 0,
+            true => MAILED,
+        };
+        let old = self.update(|s| Some(s.0 | mark(s)));
+        (mark(old) == MAILED).then_some(old.worker())
     }
 
     pub(super) fn clear_mail(&self) {
         self.0.fetch_and(!MAILED, AcqRel);
-    }
-
-    /// Like `clear_mail`, for a task that may end on another worker meanwhile. The caller gets a
-    /// reference, which is the scheduler's if the task is complete.
-    pub(super) fn receive_mail(&self) -> Snapshot {
-        self.update(|s| Some((s.0 & !MAILED) + if s.is_complete() { 0 } else { REFERENCE }))
     }
 
     /// Records that a queued task has changed hands.
@@ -195,15 +210,12 @@ impl State {
 
     /// Marks the task complete, unless it holds a result that no handle is left to take.
     ///
-    /// The scheduler's reference is released, but one is left for the mail if the task
-    /// `is_mailed`, and one for the caller if it `is_joined`.
+    /// The scheduler's reference is released, or if the task `is_joined`, left to the caller.
     #[inline]
     pub(super) fn complete(&self, holds_result: bool) -> Option<Snapshot> {
         let refused = |s: Snapshot| holds_result && !s.has_handle();
-        let old = self.update(|s| {
-            let kept = u64::from(s.is_mailed()) + u64::from(s.is_joined());
-            (!refused(s)).then(|| (s.0 | COMPLETE) + kept * REFERENCE - REFERENCE)
-        });
+        let released = |s: Snapshot| if s.is_joined() { 0 } else { REFERENCE };
+        let old = self.update(|s| (!refused(s)).then(|| (s.0 | COMPLETE) - released(s)));
         (!refused(old)).then_some(old)
     }
 

@@ -9,7 +9,8 @@ use crate::reactor::Deadline;
 /// Reading the clock costs as much as three switches, so it is read once in a *stride* of
 /// slices, which adapts to keep the readings about this far apart.
 const CLOCK_PERIOD: Duration = Duration::from_micros(10);
-const LONGEST_STRIDE: u32 = 64;
+/// Also how many slices late a timer can be, once, when short slices suddenly turn long.
+const LONGEST_STRIDE: u32 = 16;
 
 /// How often a busy worker asks the kernel about its sockets.
 const POLL_PERIOD: Duration = Duration::from_micros(50);
@@ -75,6 +76,11 @@ impl Worker {
         if self.upkeep.slices.get() >= self.upkeep.stride.get() {
             self.do_upkeep();
         }
+    }
+
+    /// For a task that has used up its budget, and so may have run for long.
+    pub(crate) fn bring_upkeep_forward(&self) {
+        self.upkeep.slices.set(LONGEST_STRIDE);
     }
 
     pub(super) fn is_upkeep_overdue(&self) -> bool {

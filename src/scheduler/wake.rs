@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::execute::Follower;
 use super::state::{Woken, WorkerIndex};
 use super::{Kind, Processor, TaskPtr, TaskRef, Worker};
+use crate::support::Backoff;
 
 impl TaskPtr {
     /// Ends the wait in which the task sits on its stack. If it is in none, its next wait checks
@@ -35,7 +36,7 @@ impl TaskPtr {
             return self.schedule();
         }
         let here = self.colleague();
-        if let Some(index) = self.state.claim_mail(here.map(|worker| worker.index)) {
+        if let Some(index) = self.state.unpark(here.map(|worker| worker.index)) {
             self.with_processor(here, |processor| {
                 processor.peer(index).mailbox().post(self);
                 processor.rouse(index);
@@ -88,7 +89,7 @@ impl TaskPtr {
     }
 
     /// # Safety
-    /// The scheduler's reference to the task has not been released.
+    /// The task cannot end during this call.
     pub(super) unsafe fn processor(self) -> Arc<Processor> {
         // SAFETY: the pointer came from an `Arc`, which is alive by the caller's promise.
         unsafe {
@@ -126,20 +127,30 @@ impl Worker {
     #[inline(never)]
     pub(super) fn receive_mail(&self) {
         for task in self.peer().mailbox().take() {
-            if task.is_parked_on(self) {
-                // It cannot end before we run it, so no reference is needed.
-                task.state.clear_mail();
-                task.try_unpark_here();
-                continue;
-            }
-            let state = task.state.receive_mail();
-            // SAFETY: the scheduler's reference if the task is complete, and else a new one.
-            let task = unsafe { TaskRef::adopt(task) };
-            if state.is_complete() {
-                self.peer().tally.retired.increment();
-            } else if state.worker() != self.index {
-                task.unpark_elsewhere();
-            }
+            task.state.clear_mail();
+            task.try_unpark_here();
+        }
+        // A task that was going to be the next to run may now have to wait.
+        if self.peer().queue.len() > 0 {
+            self.processor.ensure_watcher();
+        }
+    }
+
+    /// For a task that has just parked for the first time on its present stack.
+    #[cold]
+    pub(super) fn pin(&self, task: TaskPtr) {
+        if task.state.pin() {
+            task.try_unpark_here();
+        }
+    }
+
+    /// Waits, if need be, for a sender that has claimed the mail and not yet posted it.
+    #[cold]
+    pub(super) fn unpin(&self, task: TaskPtr) {
+        let mut backoff = Backoff::new();
+        while !task.state.try_unpin() {
+            backoff.pause();
+            self.receive_mail();
         }
     }
 }

@@ -6,8 +6,8 @@
 //! All orderings are SeqCst. One side queues a task and then reads these fields; the other
 //! changes them and then reads the queues; and one of the two has to see the other.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, fence};
 use std::time::Duration;
 
 use super::Processor;
@@ -80,6 +80,7 @@ impl Processor {
     pub(super) fn announce_task(&self, worker: WorkerIndex) {
         self.rouse(worker);
         // An idle worker will come to it at once, and sees to the watch as it does.
+        fence(SeqCst);
         if self.peer(worker).is_busy() {
             self.ensure_watcher();
         }

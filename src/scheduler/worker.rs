@@ -110,7 +110,8 @@ impl Worker {
     /// For a future, which can only ask to yield. If asking has not helped for a whole budget,
     /// a foreign executor is spinning inside the task, and gets to go on.
     #[cold]
-    pub(crate) fn forgive_long_overdraft(&self) {
+    pub(crate) fn note_overdraft(&self) {
+        self.bring_upkeep_forward();
         if self.budget.get() < -BUDGET {
             self.budget.set(BUDGET);
         }
@@ -157,7 +158,7 @@ impl Worker {
     /// Cannot unwind: tasks with live stacks point at this worker, so a bug here has to abort.
     extern "C" fn serve(&self) {
         thread_slot::set(ptr::from_ref(self).cast());
-        self.peer().set_busy(true);
+        self.go_to_work(true);
         if let Some(hook) = &self.processor.config.on_worker_start {
             contain_panic(|| hook(self.index()));
         }

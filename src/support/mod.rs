@@ -7,7 +7,7 @@ use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use spin::{RawSpinLock, SpinGuard, SpinLock};
+pub(crate) use spin::{Backoff, RawSpinLock, SpinGuard, SpinLock};
 pub(crate) use threads::ThreadSet;
 
 /// Locks `mutex`, ignoring poison: no critical section of ours leaves its data half changed.

@@ -43,17 +43,29 @@ impl RawSpinLock {
 
     #[cold]
     fn lock_contended(&self) {
-        for attempt in 0u32.. {
-            match attempt {
-                0..10 => (0..1 << attempt.min(7)).for_each(|_| hint::spin_loop()),
-                10..100 => thread::yield_now(),
-                _ => thread::sleep(Duration::from_micros(50)),
-            }
-            // Relaxed: only a hint, which keeps the cache line shared while the lock is held.
-            if !self.0.load(Relaxed) && !self.0.swap(true, SeqCst) {
-                return;
-            }
+        let mut backoff = Backoff::new();
+        // Relaxed: only a hint, which keeps the cache line shared while the lock is held.
+        while self.0.load(Relaxed) || self.0.swap(true, SeqCst) {
+            backoff.pause();
         }
+    }
+}
+
+/// For waiting on a thread that needs only a few more instructions, unless it is pre-empted.
+pub(crate) struct Backoff(u32);
+
+impl Backoff {
+    pub(crate) fn new() -> Self {
+        Self(0)
+    }
+
+    pub(crate) fn pause(&mut self) {
+        match self.0 {
+            0..10 => (0..1 << self.0.min(7)).for_each(|_| hint::spin_loop()),
+            10..100 => thread::yield_now(),
+            _ => thread::sleep(Duration::from_micros(50)),
+        }
+        self.0 = self.0.saturating_add(1);
     }
 }
 

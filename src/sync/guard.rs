@@ -25,6 +25,11 @@ impl<H, T: ?Sized> Guard<H, T> {
     }
 
     #[inline]
+    pub(super) fn as_ptr(&self) -> *const T {
+        self.data.as_ptr()
+    }
+
+    #[inline]
     pub(super) fn get(&self) -> &T {
         // SAFETY: promised to `new`.
         unsafe { self.data.as_ref() }
@@ -52,12 +57,13 @@ macro_rules! guard {
     (
         $(#[$doc:meta])*
         $access:ident $name:ident [$($generics:tt)*] [$($arguments:tt)*] ($hold:ty, $data:ident)
+        $(default [$($default:tt)*])?
         => $mapped:ident [$($mapped_arguments:tt)*]
     ) => {
         $(#[$doc])*
         #[must_use = "the lock is released when the guard is dropped"]
         #[clippy::has_significant_drop]
-        pub struct $name<$($generics)*>(
+        pub struct $name<$($generics)* $($($default)*)?>(
             $crate::sync::guard::Guard<$hold, $data>,
             $crate::sync::guard::guard!(@marker $access $data),
         );

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, mem};
+use std::{fmt, mem, ptr};
 
 use super::guard::{Guard, guard};
 use super::raw_mutex::{Hold, RawMutex};
@@ -28,6 +28,7 @@ use crate::wait::{Deadline, Limit, fresh_now, pend, pend_then};
 /// });
 /// assert_eq!(total.into_inner(), 10);
 /// ```
+#[repr(C)]
 pub struct Mutex<T: ?Sized> {
     raw: RawMutex,
     data: UnsafeCell<T>,
@@ -40,7 +41,7 @@ impl<T: ?Sized> RefUnwindSafe for Mutex<T> {}
 
 guard! {
     /// Access to a [`Mutex`]'s data. It may be sent to another thread, and released there.
-    exclusive MutexGuard ['a, T: ?Sized] ['a, T] (Hold<'a>, T) => MappedMutexGuard ['a, P]
+    exclusive MutexGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T) => MappedMutexGuard ['a, P]
 }
 
 guard! {
@@ -148,8 +149,13 @@ impl<T: ?Sized> Mutex<T> {
     /// `hold` is on this mutex.
     #[inline]
     fn guard<'a>(&'a self, hold: Hold<'a>) -> MutexGuard<'a, T> {
-        // SAFETY: the hold is exclusive, and borrows the mutex.
-        MutexGuard(unsafe { Guard::new(hold, self.data.get()) }, PhantomData)
+        let mutex = ptr::from_ref(self);
+        // SAFETY: the hold is exclusive, and borrows the mutex. The pointer is derived from the
+        // whole of it, for `MutexGuard::mutex`.
+        MutexGuard(
+            unsafe { Guard::new(hold, UnsafeCell::raw_get(&raw const (*mutex).data)) },
+            PhantomData,
+        )
     }
 
     /// The caller holds the lock, and has forgotten its guard.
@@ -157,6 +163,18 @@ impl<T: ?Sized> Mutex<T> {
         let data = self.data.get();
         // SAFETY: the hold is exclusive, and owns the mutex.
         OwnedMutexGuard(unsafe { Guard::new(OwnedHold(self), data) }, PhantomData)
+    }
+}
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// The mutex that `this` has locked.
+    pub fn mutex(this: &Self) -> &'a Mutex<T> {
+        let raw = ptr::from_ref(this.0.hold.0);
+        // The data pointer has the metadata of an unsized `T`, and the provenance of the mutex.
+        let mutex = this.0.as_ptr().with_addr(raw.addr()) as *const Mutex<T>;
+        // SAFETY: this kind of guard is made only by `Mutex::guard`, from a `&'a Mutex<T>` whose
+        // first field is `raw`.
+        unsafe { &*mutex }
     }
 }
 

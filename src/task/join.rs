@@ -4,18 +4,18 @@ use std::task::Poll;
 
 use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
 use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as, pend};
+use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as};
 
-/// Waits for `task` to end. If it has not started and is queued here, it runs at once.
+/// Waits for a task to end. If it has not started and is queued here, it runs at once.
 #[inline]
-pub(super) fn wait_for_end(task: &TaskRef, limit: Limit) -> Result<(), WaitError> {
+pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> {
     // A result that is there is never lost to an interruption.
     let caller = match Caller::enter(limit.interruptible, 1) {
-        _ if task.is_complete() => return Ok(()),
+        _ if end.task.is_complete() => return Ok(()),
         entered => entered?,
     };
-    run_in_place(**task);
-    if task.is_complete() { Ok(()) } else { sleep_until_end(caller, task, limit) }
+    run_in_place(**end.task);
+    if end.task.is_complete() { Ok(()) } else { sleep_until_end(caller, end, limit) }
 }
 
 #[inline]
@@ -26,38 +26,42 @@ pub(super) fn run_in_place(task: TaskPtr) {
 }
 
 #[inline(never)]
-fn sleep_until_end(caller: Caller, task: &TaskRef, limit: Limit) -> Result<(), WaitError> {
-    block_as(caller, End::of(task), limit)
+fn sleep_until_end(caller: Caller, end: End<'_>, limit: Limit) -> Result<(), WaitError> {
+    block_as(caller, end, limit)
 }
 
 /// For an owner that is being dropped: waits whatever happens, but not for the caller itself.
 pub(super) fn outwait(task: &TaskRef) {
     if current_task() != Some(**task) {
-        let _ = wait_for_end(task, Limit::NONE);
+        let _ = wait_for_end(End::of(task), Limit::NONE);
     }
 }
 
 /// Waits until no member of `group` is left but the caller, the newest first.
 pub(super) fn wait_for_group(group: &TaskGroup, limit: Limit) -> Result<(), WaitError> {
     while let Some(task) = group.newest_unfinished(current_task()) {
-        wait_for_end(&task, limit)?;
+        wait_for_end(End::of_member(&task), limit)?;
     }
     Ok(())
-}
-
-pub(super) fn end_async(task: &TaskRef) -> impl Future<Output = ()> + Send {
-    pend(End::of(task))
 }
 
 /// The strategy of a join.
 pub(super) struct End<'t> {
     task: &'t TaskRef,
+    through_handle: bool,
     key: Option<JoinerKey>,
 }
 
 impl<'t> End<'t> {
+    /// For a caller that has borrowed the task's handle.
+    #[inline]
     pub(super) fn of(task: &'t TaskRef) -> Self {
-        Self { task, key: None }
+        Self { task, through_handle: true, key: None }
+    }
+
+    /// For a group, while the handle may be in use elsewhere.
+    pub(super) fn of_member(task: &'t TaskRef) -> Self {
+        Self { task, through_handle: false, key: None }
     }
 
     fn poll(&self) -> Poll<()> {
@@ -70,7 +74,7 @@ impl<'a> WaitStrategy<'a> for End<'_> {
 
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<()> {
         if !self.task.is_complete() {
-            self.key = Some(self.task.add_joiner(waiter.waker()));
+            self.key = Some(self.task.add_joiner(waiter.waker(), self.through_handle));
         }
         self.poll()
     }

@@ -8,11 +8,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::body::{Outcome, discard_result, result_slot};
-use super::join::{end_async, wait_for_end};
+use super::join::{End, wait_for_end};
 use super::{CancelOnDrop, CancelReason, CancelToken, JoinError, Task};
 use crate::scheduler::{Stage, TaskPtr, TaskRef, Worker};
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, poll_budget};
+use crate::wait::{Limit, pend, poll_budget};
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
 ///
@@ -59,7 +59,7 @@ impl<T> JoinHandle<T> {
     /// then cancelled and detached, and [`JoinError::interruption`] says what happened.
     #[inline]
     pub fn join(mut self) -> Result<T, JoinError> {
-        if let Err(error) = wait_for_end(&self.task, Limit::AMBIENT) {
+        if let Err(error) = wait_for_end(End::of(&self.task), Limit::AMBIENT) {
             self.task.cancel(CancelReason::OwnerGone);
             return Err(JoinError::interrupted(error));
         }
@@ -71,12 +71,12 @@ impl<T> JoinHandle<T> {
     /// # Errors
     /// If the caller is interrupted first. The task is left alone.
     pub fn wait(&self) -> Result<(), WaitError> {
-        wait_for_end(&self.task, Limit::AMBIENT)
+        wait_for_end(End::of(&self.task), Limit::AMBIENT)
     }
 
     /// The twin of [`wait`](Self::wait). Dropping it leaves the task alone.
     pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
-        end_async(&self.task)
+        pend(End::of(&self.task))
     }
 
     /// Cancels the task, and does not wait for it.

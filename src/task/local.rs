@@ -194,7 +194,6 @@ pub struct InheritedKey<T: Send + Sync + 'static> {
 
 impl<T: Send + Sync + 'static> InheritedKey<T> {
     #[doc(hidden)]
-    #[expect(clippy::new_without_default, reason = "only for the macro")]
     pub const fn new() -> Self {
         Self { index: Index(OnceLock::new()), _value: PhantomData }
     }

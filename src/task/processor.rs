@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::body::{Call, PollFuture};
-use super::join::wait_for_end;
+use super::join::{End, wait_for_end};
 use super::spawn::{Spawn, launch};
 use super::{JoinHandle, ProcessorBuilder};
 use crate::scheduler::{Config, Kind, Processor};
@@ -88,7 +88,7 @@ impl TaskProcessor {
         crate::wait::Caller::enter_uninterruptibly();
         // SAFETY: the bounds above, and the task ends before this call does.
         let mut task = unsafe { launch!(spawn, Call, f, |task| task.make_critical()) };
-        let _ = wait_for_end(task.record(), Limit::NONE);
+        let _ = wait_for_end(End::of(task.record()), Limit::NONE);
         match task.take_result() {
             Ok(output) => output,
             Err(error) => error.raise(),
@@ -242,6 +242,7 @@ impl fmt::Debug for Handle {
 }
 
 /// Threads for calls that cannot be interrupted and may hang, and that no shutdown waits for.
+/// There are no workers behind them, so the calls must not use fibrant.
 pub(crate) struct Background;
 
 impl Background {

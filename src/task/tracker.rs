@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::join::{end_async, wait_for_group};
+use super::join::{End, wait_for_group};
 use super::{CancelReason, JoinHandle};
 use crate::scheduler::{TaskGroup, current_task};
 use crate::wait::exports::WaitError;
-use crate::wait::{Deadline, Limit};
+use crate::wait::{Deadline, Limit, pend};
 
 /// Keeps track of tasks whose results nobody needs, such as a server's connections, so that they
 /// can be stopped together. It is userver's `BackgroundTaskStorage`.
@@ -74,7 +74,7 @@ impl TaskTracker {
             let Some(task) = self.0.newest_unfinished(current_task()) else {
                 return;
             };
-            end_async(&task).await;
+            pend(End::of_member(&task)).await;
         }
     }
 

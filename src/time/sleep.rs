@@ -23,17 +23,21 @@ use crate::wait::{Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, fr
 /// # Ok::<(), fibrant::WaitError>(())
 /// ```
 pub fn sleep(duration: Duration) -> Result<(), WaitError> {
-    sleep_to(fresh_now().plus(duration))
+    block_until(fresh_now().plus(duration))
 }
 
 /// Like [`sleep`], until a point in time.
 pub fn sleep_until(deadline: Instant) -> Result<(), WaitError> {
-    // So that the wait sees a deadline that has already passed.
-    fresh_now();
     sleep_to(deadline.into())
 }
 
-fn sleep_to(deadline: Deadline) -> Result<(), WaitError> {
+pub(super) fn sleep_to(deadline: Deadline) -> Result<(), WaitError> {
+    // So that the wait sees a deadline that has already passed.
+    fresh_now();
+    block_until(deadline)
+}
+
+fn block_until(deadline: Deadline) -> Result<(), WaitError> {
     block(Until(deadline), Limit::until(deadline))
 }
 
@@ -61,8 +65,13 @@ pub fn sleep_async(duration: Duration) -> Sleep {
 /// The twin of [`sleep_until`]. Dropping it disarms its timer.
 #[inline]
 pub fn sleep_until_async(deadline: Instant) -> Sleep {
+    sleep_to_async(deadline.into())
+}
+
+pub(super) fn sleep_to_async(deadline: Deadline) -> Sleep {
+    // As in `sleep_to`.
     fresh_now();
-    Sleep::until(deadline.into())
+    Sleep::until(deadline)
 }
 
 /// Awaits `future` for at most `timeout`, and then drops it. A future that is ready wins over a

@@ -40,7 +40,9 @@ struct Polling<'f, F>(Pin<&'f mut F>);
 impl<'a, F: Future> WaitStrategy<'a> for Polling<'_, F> {
     type Output = F::Output;
 
-    #[inline]
+    /// Not inlined: a task that migrates must not keep the address of a thread-local, such as
+    /// `errno`, from one poll to the next.
+    #[inline(never)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<F::Output> {
         self.0.as_mut().poll(&mut Context::from_waker(waiter.waker()))
     }

@@ -50,7 +50,9 @@ impl Caller {
     fn enter_slowly(interruptible: bool) -> Result<Self, WaitError> {
         let caller = Self::current();
         caller.assert_may_wait();
-        if caller.0.is_some() && Worker::current().is_some_and(|worker| !worker.spend_budget(0)) {
+        if let Some(worker) = Worker::current().filter(|w| caller.0.is_some() && !w.spend_budget(0))
+        {
+            worker.bring_upkeep_forward();
             caller.yield_now();
         }
         match caller.interruption(coarse_now) {
@@ -159,7 +161,7 @@ pub(super) fn coarse_now() -> Deadline {
 pub(crate) fn with_reactor<R>(f: impl FnOnce(&Arc<Reactor>, bool) -> R) -> io::Result<R> {
     Ok(match Worker::current() {
         Some(worker) => f(worker.reactor(), true),
-        None => f(Processor::default_one()?.reactor_for_this_thread(), false),
+        None => f(Processor::try_current()?.reactor_for_this_thread(), false),
     })
 }
 

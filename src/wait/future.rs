@@ -14,23 +14,53 @@ use crate::scheduler::Worker;
 #[must_use = "futures do nothing unless they are awaited"]
 pub(crate) struct Wait<'a, S: WaitStrategy<'a>, F> {
     // Dropped before the strategy, and after `Drop::drop` has had its say.
-    node: Node,
+    node: SendNode,
     strategy: S,
     finish: F,
     _lists: PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
+/// Makes `Wait` `Send` and `Sync` by its fields. An impl of its own would have to repeat the bound
+/// on `S`, which the compiler cannot prove for a future that is held in an `async` block.
+struct SendNode(Node);
+
 // SAFETY: the node holds a waker, and pointers that are followed only under their list's lock.
-unsafe impl<'a, S: WaitStrategy<'a> + Send, F: Send> Send for Wait<'a, S, F> {}
-// SAFETY: nothing can be done through a shared reference.
-unsafe impl<'a, S: WaitStrategy<'a>, F> Sync for Wait<'a, S, F> {}
+unsafe impl Send for SendNode {}
+// SAFETY: a `Wait` does nothing through a shared reference.
+unsafe impl Sync for SendNode {}
+
+/// The last step of a `Wait`.
+pub(crate) trait Finish<S, O> {
+    type Output;
+
+    fn finish(&mut self, strategy: &mut S, output: O) -> Self::Output;
+}
+
+impl<S, O, T, F: FnMut(&mut S, O) -> T> Finish<S, O> for F {
+    type Output = T;
+
+    #[inline]
+    fn finish(&mut self, strategy: &mut S, output: O) -> T {
+        self(strategy, output)
+    }
+}
+
+/// Not a closure, whose type would bring in the bound that `SendNode` avoids.
+pub(crate) struct Unchanged;
+
+impl<S, O> Finish<S, O> for Unchanged {
+    type Output = O;
+
+    #[inline]
+    fn finish(&mut self, _: &mut S, output: O) -> O {
+        output
+    }
+}
 
 /// `strategy` as a future.
 #[inline]
-pub(crate) fn pend<'a, S: WaitStrategy<'a>>(
-    strategy: S,
-) -> Wait<'a, S, impl FnMut(&mut S, S::Output) -> S::Output> {
-    pend_then(strategy, |_, output| output)
+pub(crate) fn pend<'a, S: WaitStrategy<'a>>(strategy: S) -> Wait<'a, S, Unchanged> {
+    Wait { node: SendNode(Node::new()), strategy, finish: Unchanged, _lists: PhantomData }
 }
 
 /// Like `pend`, with a last step that is taken only if the future is not dropped first. It keeps
@@ -40,17 +70,17 @@ pub(crate) fn pend_then<'a, S: WaitStrategy<'a>, F: FnMut(&mut S, S::Output) -> 
     strategy: S,
     finish: F,
 ) -> Wait<'a, S, F> {
-    Wait { node: Node::new(), strategy, finish, _lists: PhantomData }
+    Wait { node: SendNode(Node::new()), strategy, finish, _lists: PhantomData }
 }
 
-impl<'a, S: WaitStrategy<'a>, F: FnMut(&mut S, S::Output) -> T, T> Future for Wait<'a, S, F> {
-    type Output = T;
+impl<'a, S: WaitStrategy<'a>, F: Finish<S, S::Output>> Future for Wait<'a, S, F> {
+    type Output = F::Output;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: the node is not moved, and the other fields are never pinned.
         let this = unsafe { self.get_unchecked_mut() };
-        this.advance(cx).map(|output| (this.finish)(&mut this.strategy, output))
+        this.advance(cx).map(|output| this.finish.finish(&mut this.strategy, output))
     }
 }
 
@@ -58,7 +88,7 @@ impl<'a, S: WaitStrategy<'a>, F> Wait<'a, S, F> {
     /// `self` is pinned.
     #[inline]
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<S::Output> {
-        let (node, strategy) = (&self.node, &mut self.strategy);
+        let (node, strategy) = (&self.node.0, &mut self.strategy);
         match node.phase.get() {
             Phase::Fresh => ready!(poll_budget(cx)),
             Phase::OnList if node.refresh_waker(cx.waker()) => return Poll::Pending,
@@ -87,12 +117,12 @@ impl<'a, S: WaitStrategy<'a>, F> Wait<'a, S, F> {
 impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.node.phase.get(), Phase::OnList | Phase::OnWaker) {
-            let notified = self.node.unlink();
+        if matches!(self.node.0.phase.get(), Phase::OnList | Phase::OnWaker) {
+            let notified = self.node.0.unlink();
             let source = if notified { WakeupSource::Notified } else { WakeupSource::Cancelled };
             // An output passes the notification on as it is dropped. Without one, the node does.
             if let Poll::Ready(_output) = self.strategy.disable_wakeups(source) {
-                self.node.consume();
+                self.node.0.consume();
             }
         }
     }
@@ -103,7 +133,7 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
 pub(crate) fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
     match Worker::current() {
         Some(worker) if !worker.spend_budget(1) && worker.task().is_some() => {
-            worker.forgive_long_overdraft();
+            worker.note_overdraft();
             cx.waker().wake_by_ref();
             Poll::Pending
         }

@@ -42,6 +42,8 @@ mod future;
 mod interrupt;
 mod list;
 mod node;
+#[doc(hidden)]
+pub mod select;
 mod signal;
 mod sleep;
 mod strategy;

@@ -167,3 +167,13 @@ fn spawners_cannot_outrun_the_starting_of_tasks() {
         }
     });
 }
+
+#[test]
+fn a_timer_is_served_soon_after_short_slices_turn_long() {
+    on(1, || {
+        (0..5000).for_each(|_| yield_now());
+        let sleeper = spawn(|| sleep(Duration::from_micros(500)));
+        let long_slice = || (std::thread::sleep(ms(1)), yield_now(), sleeper.is_finished()).2;
+        assert!(std::iter::repeat_with(long_slice).take(20).any(|finished| finished));
+    });
+}

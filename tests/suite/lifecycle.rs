@@ -27,7 +27,7 @@ enum End {
     CancelledBeforeStart,
     CancelledWhileRunning,
     CancelledWhileWaiting,
-    CancelledAfterEnd,
+    CancelledAfterwards,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,7 +145,7 @@ fn start<'scope>(
 /// Runs as a task on a processor with one worker and one blocking thread.
 fn check(kind: Kind, end: End, fate: Fate) {
     let stage = Arc::new(Stage::default());
-    let cancelled_early = !matches!(end, End::Returns | End::Panics | End::CancelledAfterEnd);
+    let cancelled_early = !matches!(end, End::Returns | End::Panics | End::CancelledAfterwards);
     let mut joined = None;
     let body = std::panic::AssertUnwindSafe(|| {
         fibrant::scope(|scope| {
@@ -166,7 +166,7 @@ fn check(kind: Kind, end: End, fate: Fate) {
                 End::CancelledWhileWaiting => token.cancel(),
                 End::CancelledBeforeStart | End::CancelledWhileRunning => {}
                 End::Returns | End::Panics => stage.go.set(),
-                End::CancelledAfterEnd => {
+                End::CancelledAfterwards => {
                     stage.go.set();
                     until(|| task.is_finished());
                     token.cancel();
@@ -249,7 +249,7 @@ fn everything_is_dropped_exactly_once() {
             CancelledBeforeStart,
             CancelledWhileRunning,
             CancelledWhileWaiting,
-            CancelledAfterEnd,
+            CancelledAfterwards,
         ];
         for kind in [Closure, Async, Local, Migratable, Scoped, Blocking] {
             for end in ends {

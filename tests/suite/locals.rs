@@ -18,13 +18,16 @@ fn each_task_has_its_own_value_across_waits_and_moves() {
     on(2, || {
         let count_to = |n| {
             move || {
-                (0..n).map(|_| (NUMBER.set(NUMBER.get() + 1), yield_now())).count() as u32
-                    + NUMBER.get()
+                for _ in 0..n {
+                    NUMBER.set(NUMBER.get() + 1);
+                    yield_now();
+                }
+                NUMBER.get()
             }
         };
         let tasks =
             [spawn(count_to(100)), migratable().spawn(count_to(200)), spawn_blocking(count_to(3))];
-        assert_eq!(tasks.map(|task| task.join().unwrap()), [200, 400, 6]);
+        assert_eq!(tasks.map(|task| task.join().unwrap()), [100, 200, 3]);
         assert_eq!(spawn_blocking(|| NUMBER.get()).join().unwrap(), 0);
     });
 }

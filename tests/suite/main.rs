@@ -2,20 +2,27 @@
 
 mod support;
 
+mod allocations;
 mod blocking_pool;
 mod bridge;
 mod cancellation;
+mod examples;
 mod fairness;
 mod lifecycle;
 mod locals;
 mod migration;
+mod models;
 mod overload;
 mod panic_state;
 mod placement;
+mod primitives;
 mod processors;
 mod scopes;
+mod select;
 mod stacks;
 mod strategy;
+mod subjects;
 mod tasks;
 mod tcp;
 mod timers;
+mod waiting;

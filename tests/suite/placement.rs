@@ -195,3 +195,29 @@ fn an_async_task_that_is_woken_by_a_spinning_task_runs_elsewhere() {
         }
     });
 }
+
+#[test]
+fn a_task_that_has_moved_is_woken_without_the_worker_that_it_left() {
+    on(2, || {
+        for _ in 0..20 {
+            let (go, progress) = (Arc::new(Event::new()), Count::default());
+            let (gate, report) = (Arc::clone(&go), progress.clone());
+            let slow_drop = OnDrop::new(move || {
+                report.bump();
+                fibrant::shield(|| gate.wait()).unwrap();
+            });
+            let task = spawn_async(async move { (slow_drop, std::future::pending::<()>().await) });
+            // The join starts it on this worker, which is then held until it has ended.
+            fibrant::with_timeout(ms(1), || task.wait()).unwrap_err();
+            std::thread::scope(|s| {
+                s.spawn(|| {
+                    task.cancel();
+                    spin_until(|| progress.get() == 1);
+                    std::thread::sleep(ms(1));
+                    go.set();
+                });
+            });
+            spin_until(|| task.is_finished());
+        }
+    });
+}

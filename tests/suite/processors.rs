@@ -63,7 +63,18 @@ fn a_thousand_pairs_of_processors_leave_nothing_behind() {
             second.spawn(|| sleep(FOREVER));
             let inner = second.handle();
             first
-                .run(|| inner.spawn(|| fibrant::spawn_blocking(|| ()).join()).join())
+                .run(|| {
+                    inner
+                        .spawn(|| {
+                            fibrant::spawn_blocking(|| {
+                                fibrant::block_on(fibrant::sleep_async(
+                                    std::time::Duration::from_micros(50),
+                                ))
+                            })
+                            .join()
+                        })
+                        .join()
+                })
                 .unwrap()
                 .unwrap();
         };

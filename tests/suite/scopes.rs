@@ -259,3 +259,38 @@ fn a_tracker_keeps_no_results_and_drains() {
         fibrant::block_on(tracker.wait_async());
     });
 }
+
+#[test]
+fn a_tracker_and_the_handles_owner_can_wait_for_one_task_at_once() {
+    on(1, || {
+        for tracker_gives_up in [false, true] {
+            let (tracker, (tx, rx)) = (TaskTracker::new(), channel::bounded::<()>(1));
+            let task = tracker.spawn(move || rx.recv());
+            scope(|s| {
+                let bystander = s.spawn(|| tracker.wait());
+                settle();
+                let owner = fibrant::spawn_async(task);
+                settle();
+                if tracker_gives_up {
+                    bystander.cancel();
+                    settle();
+                }
+                drop(tx);
+                assert_eq!(bystander.join().unwrap().is_err(), tracker_gives_up);
+                assert!(owner.join().unwrap().is_ok());
+            });
+        }
+    });
+}
+
+#[test]
+fn a_joiners_waker_that_panics_as_it_is_dropped_does_not_abort_the_worker() {
+    on(1, || {
+        let bomb = OnDrop::new(|| panic_with("waker"));
+        let (waker, mut task) = (waker_fn(move || _ = &bomb), spawn(|| ()));
+        let poll = std::pin::Pin::new(&mut task).poll(&mut std::task::Context::from_waker(&waker));
+        assert!(poll.is_pending());
+        drop((waker, task));
+        settle();
+    });
+}

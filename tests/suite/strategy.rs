@@ -189,6 +189,18 @@ fn a_future_that_is_notified_and_dropped_passes_it_on() {
 }
 
 #[test]
+fn a_strategy_can_be_awaited_in_an_async_task() {
+    on(1, || {
+        let list = Arc::new(WaitList::new(0));
+        let shared = Arc::clone(&list);
+        let task = fibrant::spawn_async(async move { wait::wait_async(TakeToken(&shared)).await });
+        settle();
+        add_token(&list);
+        task.join().unwrap();
+    });
+}
+
+#[test]
 fn a_leaked_future_leaves_no_dangling_pointer() {
     let (list, wakes) = (WaitList::new(0), Count::default());
     let mut leaked = Box::pin(wait::wait_async(TakeToken(&list)));

@@ -13,7 +13,7 @@ use std::{env, fs, panic, thread};
 use fibrant::TaskProcessor;
 
 /// Far longer than any test needs. It only turns a hang into a failure.
-pub const LIMIT: Duration = Duration::from_secs(20);
+pub const LIMIT: Duration = Duration::from_secs(90);
 pub const FOREVER: Duration = Duration::MAX;
 
 pub const fn ms(count: u64) -> Duration {

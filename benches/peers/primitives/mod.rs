@@ -1,0 +1,66 @@
+//! The tables of the primitives and of the task lifecycle. The target is never to lose to tokio.
+
+mod flavours;
+mod rows;
+
+use futures::FutureExt;
+
+use self::flavours::{blocking, on_fibrant, on_tokio};
+use crate::harness::{Filter, Row, Runtimes, print_table};
+
+pub fn run(on: &Runtimes, filter: &Filter) {
+    macro_rules! rows {
+        ($($name:literal => $f:ident($($tasks:expr)?),)*) => {
+            vec![$(Row {
+                name: $name,
+                tokio: on.tokio(|| on_tokio::$f($($tasks)?)),
+                may: None,
+                closure: (on.closure(|| blocking::$f($($tasks)?).now_or_never().unwrap()), 1.0),
+                future: (on.future(|| on_fibrant::$f($($tasks)?)), 1.0),
+            }),*]
+        };
+    }
+    let primitives = rows! {
+        "Mutex" => mutex(1),
+        "Mutex, 16 tasks" => mutex(16),
+        "RwLock" => rwlock(1),
+        "RwLock, 16 tasks" => rwlock(16),
+        "Semaphore" => semaphore(1),
+        "Semaphore, 16 tasks" => semaphore(16),
+        "KeyedMutex" => keyed_mutex(1),
+        "KeyedMutex, 16 tasks" => keyed_mutex(16),
+        "Rcu" => rcu(1),
+        "Rcu, 16 tasks" => rcu(16),
+        "OnceCell" => once_cell(1),
+        "OnceCell, 16 tasks" => once_cell(16),
+        "Event" => event(1),
+        "Event, 16 tasks" => event(16),
+        "Condvar" => condvar(1),
+        "Condvar, 16 tasks" => condvar(16),
+        "Barrier" => barrier(1),
+        "Barrier, 16 tasks" => barrier(16),
+        "oneshot" => oneshot_alone(),
+        "oneshot, 16 tasks" => oneshot_replies(16),
+        "bounded" => bounded_alone(),
+        "bounded, 16 tasks" => bounded_fan_in(16),
+        "unbounded" => unbounded(0),
+        "unbounded, 16 tasks" => unbounded(16),
+        "rendezvous, 16 tasks" => rendezvous(16),
+        "watch" => watch(0),
+        "watch, 16 tasks" => watch(16),
+        "broadcast" => broadcast(0),
+        "broadcast, 16 tasks" => broadcast(16),
+        "select" => select(0),
+        "select, 16 tasks" => select(16),
+    };
+    print_table("primitives", on, filter, primitives);
+    let lifecycle = rows! {
+        "cancel" => cancel(),
+        "scope" => scope(),
+        "TaskSet" => task_set(),
+        "task-local" => task_local(),
+        "spawn_blocking" => blocking_jobs(1),
+        "spawn_blocking, 100" => blocking_jobs(100),
+    };
+    print_table("lifecycle", on, filter, lifecycle);
+}

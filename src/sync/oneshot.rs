@@ -1,0 +1,179 @@
+//! A channel for one value: userver's `Promise` and `Future`.
+//!
+//! ```
+//! use fibrant::sync::oneshot;
+//!
+//! let (tx, rx) = oneshot::channel();
+//! fibrant::spawn(|| tx.send("done"));
+//! assert_eq!(rx.recv(), Ok("done"));
+//! ```
+
+#![forbid(unsafe_code)]
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+#[doc(no_inline)]
+pub use super::channel::{RecvError, TryRecvError};
+use crate::wait::exports::WaitError;
+use crate::wait::{
+    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend, pend_then, poll_budget,
+};
+
+/// A sender and its receiver.
+pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
+    let shared = Arc::new(WaitList::new(State { value: None, closed: false, waker: None }));
+    (Sender { shared: Arc::clone(&shared), used: false }, Receiver(shared))
+}
+
+struct State<T> {
+    value: Option<T>,
+    /// Either end has done its part or has gone.
+    closed: bool,
+    /// Of the receiver as a future. It is `Unpin`, and so cannot hold a place in the list.
+    waker: Option<Waker>,
+}
+
+impl<T> State<T> {
+    fn take(&mut self) -> Poll<Result<T, RecvError>> {
+        if self.closed {
+            Poll::Ready(self.value.take().ok_or(RecvError::Closed))
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+fn close<T>(mut state: WaitListGuard<'_, State<T>>) {
+    state.closed = true;
+    let waker = state.waker.take();
+    state.notify_all();
+    waker.into_iter().for_each(Waker::wake);
+}
+
+/// Sends the value. If it is dropped instead, the receiver gets [`RecvError::Closed`].
+pub struct Sender<T> {
+    shared: Arc<WaitList<State<T>>>,
+    /// Spares the drop after a send from locking again.
+    used: bool,
+}
+
+impl<T> Sender<T> {
+    /// Sends `value` without waiting, or gives it back if the receiver has gone.
+    pub fn send(mut self, value: T) -> Result<(), T> {
+        self.used = true;
+        let mut state = self.shared.lock();
+        if state.closed {
+            return Err(value);
+        }
+        state.value = Some(value);
+        close(state);
+        Ok(())
+    }
+
+    /// Whether the receiver has gone.
+    pub fn is_closed(&self) -> bool {
+        self.shared.lock().closed
+    }
+
+    /// Waits until the receiver has gone, so that work for it can be given up.
+    ///
+    /// # Errors
+    /// If the caller is interrupted first.
+    pub fn closed(&self) -> Result<(), WaitError> {
+        block(Closing(&self.shared), Limit::AMBIENT).map(drop)
+    }
+
+    /// The twin of [`closed`](Self::closed). Dropping it loses nothing.
+    pub fn closed_async(&self) -> impl Future<Output = ()> {
+        pend_then(Closing(&self.shared), |_, _| ())
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        if !self.used {
+            close(self.shared.lock());
+        }
+    }
+}
+
+/// Receives the value. It is also a future of it, under any executor.
+pub struct Receiver<T>(Arc<WaitList<State<T>>>);
+
+impl<T> Receiver<T> {
+    /// Waits for the value.
+    ///
+    /// # Errors
+    /// If the sender has gone without sending, or the value has been taken. Also if the caller is
+    /// interrupted first; the value can then still be received.
+    pub fn recv(&self) -> Result<T, RecvError> {
+        block(Closing(&self.0), Limit::AMBIENT)?
+    }
+
+    /// The twin of [`recv`](Self::recv). Dropping it loses nothing.
+    pub fn recv_async(&self) -> impl Future<Output = Result<T, RecvError>> {
+        pend(Closing(&self.0))
+    }
+
+    /// Takes the value if it is there.
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        match self.0.lock().take() {
+            Poll::Ready(result) => result.map_err(|_| TryRecvError::Closed),
+            Poll::Pending => Err(TryRecvError::Empty),
+        }
+    }
+}
+
+impl<T> Future for Receiver<T> {
+    type Output = Result<T, RecvError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(poll_budget(cx));
+        let mut state = self.0.lock();
+        let poll = state.take();
+        let stale = poll.is_pending().then(|| state.waker.replace(cx.waker().clone()));
+        drop(state);
+        drop(stale);
+        poll
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        let _own_waker = state.waker.take();
+        close(state);
+    }
+}
+
+/// Waits until the other end has done its part, and takes the value if there is one. The sender
+/// can use it too, since a value is there only once it has gone.
+struct Closing<'a, T>(&'a WaitList<State<T>>);
+
+impl<'a, T> WaitStrategy<'a> for Closing<'a, T> {
+    type Output = Result<T, RecvError>;
+
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Self::Output> {
+        let mut state = self.0.lock();
+        let poll = state.take();
+        if poll.is_pending() {
+            state.enqueue(waiter);
+        }
+        poll
+    }
+}
+
+impl<T> fmt::Debug for Sender<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").finish_non_exhaustive()
+    }
+}
