@@ -114,30 +114,28 @@ pub fn print_table(table: &str, runtimes: &Runtimes, filter: &Filter, mut rows: 
     if rows.is_empty() {
         return;
     }
-    print!("\n{table}, workers: {}. Nanoseconds, and multiples of tokio.", runtimes.workers);
-    match runtimes.workers {
-        1 => println!("\n"),
-        _ => println!(" Round trip between cores: {:.0} ns.\n", core_round_trip()),
-    }
+    println!("\n{table}, workers: {}. Nanoseconds, and multiples of tokio.\n", runtimes.workers);
+    let (cores, rule) = if runtimes.workers > 1 { (" cores |", " ----: |") } else { ("", "") };
     println!(
-        "| {:20} | {:>7} | {:>7} | fibrant | ratio | target |   async | ratio | target |",
-        "", "tokio", "may"
+        "|                      |   tokio |     may | fibrant | ratio | target |   async | ratio | target |{cores}"
     );
     println!(
-        "| -------------------- | ------: | ------: | ------: | ----: | -----: | ------: | ----: | -----: |"
+        "| -------------------- | ------: | ------: | ------: | ----: | -----: | ------: | ----: | -----: |{rule}"
     );
     for row in rows {
-        let has_may = row.may.is_some();
+        let (has_may, flavours) = (row.may.is_some(), row.tokio.len());
         let mut contenders = vec![row.closure.0, row.future.0];
-        contenders.extend(row.may.into_iter().chain(row.tokio));
+        contenders.extend(row.tokio.into_iter().chain(row.may));
+        contenders.extend((runtimes.workers > 1).then(|| Box::new(core_round_trip) as Round<'_>));
         let times = medians(&mut contenders);
-        let tokio = times[2 + usize::from(has_may)..].iter().copied().fold(f64::MAX, f64::min);
-        let may = if has_may { nanos(times[2]) } else { String::new() };
-        print!("| {:20} | {:>7} | {may:>7} |", row.name, nanos(tokio));
+        let tokio = times[2..][..flavours].iter().copied().fold(f64::MAX, f64::min);
+        let mut rest = times[2 + flavours..].iter().copied();
+        let may = if has_may { rest.next().map(nanos) } else { None };
+        print!("| {:20} | {:>7} | {:>7} |", row.name, nanos(tokio), may.unwrap_or_default());
         for (time, target) in [(times[0], row.closure.1), (times[1], row.future.1)] {
             print!(" {:>7} | {:5.2} | {target:6} |", nanos(time), tokio / time);
         }
-        println!();
+        println!("{}", rest.next().map_or(String::new(), |trip| format!(" {trip:5.0} |")));
     }
 }
 
@@ -145,9 +143,10 @@ fn nanos(time: f64) -> String {
     format!("{time:.*}", usize::from(time < 100.0))
 }
 
-/// Between virtual cores it can change severalfold, and bounds what two workers can do.
+/// A cache line's trip to another core and back. Between virtual cores it can change tenfold from
+/// one second to the next, and it bounds what two workers can do together.
 fn core_round_trip() -> f64 {
-    const TRIPS: u32 = 20_000;
+    const TRIPS: u32 = 5000;
     let turn = AtomicU32::new(0);
     let play = |first: u32| {
         for mine in (first..2 * TRIPS).step_by(2) {
@@ -163,14 +162,10 @@ fn core_round_trip() -> f64 {
         }
         TRIPS.into()
     };
-    let round = || {
-        turn.store(0, Release);
-        thread::scope(|s| {
-            s.spawn(|| play(1));
-            timed(|| play(0))
-        })
-    };
-    medians(&mut [Box::new(round)])[0]
+    thread::scope(|s| {
+        s.spawn(|| play(1));
+        timed(|| play(0))
+    })
 }
 
 /// Computes for about `time`. It counts steps and does not watch the clock, so that a task gains

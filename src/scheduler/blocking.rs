@@ -3,13 +3,19 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use slab::Slab;
 
 use super::joiner::Completion;
 use super::peer::Counter;
 use super::{Processor, Refusal, TaskPtr, TaskRef};
+use crate::reactor::Deadline;
 use crate::support::lock;
+
+/// How long a thread looks out for another job before it sleeps.
+const ALERT_TIME: Duration = Duration::from_micros(20);
 
 thread_local!(static JOB: Cell<Option<TaskPtr>> = const { Cell::new(None) });
 
@@ -38,6 +44,8 @@ struct Jobs {
     idle: usize,
     /// Calls that no waiting thread has answered yet.
     calls: usize,
+    /// Waiting threads that will look for a call before they sleep.
+    alert: usize,
 }
 
 /// Runs a task that needs no stack of its own to its end. The caller owns it.
@@ -49,6 +57,14 @@ pub(super) fn run_on_this_thread(task: TaskPtr) -> Completion {
             return completion;
         }
     }
+}
+
+fn run_job(job: TaskPtr) -> Completion {
+    job.notice_cancellation();
+    JOB.set(Some(job));
+    let completion = run_on_this_thread(job);
+    JOB.set(None);
+    completion
 }
 
 impl BlockingPool {
@@ -63,8 +79,7 @@ impl BlockingPool {
         if !admit() {
             return false;
         }
-        let call = jobs.idle > 0;
-        if call {
+        if jobs.idle > 0 {
             jobs.idle -= 1;
             jobs.calls += 1;
         } else if jobs.threads < processor.config.max_blocking_threads {
@@ -82,6 +97,7 @@ impl BlockingPool {
         }
         self.spawned.increment();
         jobs.queued.push_back(job.to_ref());
+        let call = jobs.calls > jobs.alert;
         drop(jobs);
         if call {
             self.changed.notify_one();
@@ -90,39 +106,53 @@ impl BlockingPool {
     }
 
     fn serve(&self, processor: &Processor) {
-        let mut jobs = lock(&self.jobs);
+        let mut ended: Option<(usize, Completion)> = None;
         loop {
-            while let Some(job) = jobs.queued.pop_front() {
-                let task = *job;
-                let key = jobs.running.insert(job);
-                drop(jobs);
-                task.notice_cancellation();
-                JOB.set(Some(task));
-                let completion = run_on_this_thread(task);
-                JOB.set(None);
-                completion.wake_joiners();
-
-                jobs = lock(&self.jobs);
+            let mut jobs = lock(&self.jobs);
+            let previous = ended.take().map(|(key, completion)| {
                 self.retired.increment();
-                let job = jobs.running.remove(key);
-                // Both may take this lock: freeing a record can drop a foreign waker.
-                drop(jobs);
-                drop(job);
+                (jobs.running.remove(key), completion)
+            });
+            let next = jobs.queued.pop_front().map(|job| (*job, jobs.running.insert(job)));
+            // Before the joiner is woken, or its next job would start a thread of its own.
+            jobs.idle += usize::from(next.is_none());
+            jobs.alert += usize::from(next.is_none());
+            let arrivals = self.spawned.get();
+            drop(jobs);
+
+            if let Some((_job, completion)) = previous {
+                completion.wake_joiners();
                 processor.stop_if_drained();
-                jobs = lock(&self.jobs);
             }
-            jobs.idle += 1;
-            let uncalled = |jobs: &mut Jobs| jobs.calls == 0 && !processor.has_stopped();
-            (jobs, _) = (self.changed)
-                .wait_timeout_while(jobs, processor.config.blocking_keep_alive, uncalled)
-                .unwrap_or_else(PoisonError::into_inner);
-            if jobs.calls == 0 {
-                jobs.idle -= 1;
-                jobs.threads -= 1;
-                return;
+            match next {
+                Some((job, key)) => ended = Some((key, run_job(job))),
+                None if self.wait_for_call(processor, arrivals) => {}
+                None => return,
             }
-            jobs.calls -= 1;
         }
+    }
+
+    /// Says whether a call came. If not, the thread has been counted out.
+    fn wait_for_call(&self, processor: &Processor, arrivals: u64) -> bool {
+        // Jobs often come one after another, and a thread that has slept takes long to wake.
+        let until = Deadline::after(ALERT_TIME);
+        while self.spawned.get() == arrivals && !until.is_reached() {
+            thread::yield_now();
+        }
+        let mut jobs = lock(&self.jobs);
+        jobs.alert -= 1;
+        let uncalled = |jobs: &mut Jobs| jobs.calls == 0 && !processor.has_stopped();
+        let (mut jobs, _) = (self.changed)
+            .wait_timeout_while(jobs, processor.config.blocking_keep_alive, uncalled)
+            .unwrap_or_else(PoisonError::into_inner);
+        let called = jobs.calls > 0;
+        if called {
+            jobs.calls -= 1;
+        } else {
+            jobs.idle -= 1;
+            jobs.threads -= 1;
+        }
+        called
     }
 
     pub(super) fn jobs(&self) -> Vec<TaskRef> {

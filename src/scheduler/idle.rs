@@ -23,6 +23,10 @@ const SHORT_SLEEP: Duration = Duration::from_micros(200);
 /// The most short sleeps that are ignored after tries that did not pay.
 const DEEPEST_DOUBT: u32 = 256;
 
+/// How many times a task that is about to park looks for its notification first: a microsecond
+/// or two.
+const LINGERING_LOOKS: u32 = 100;
+
 const LONGEST_NAP: Duration = Duration::from_micros(400);
 
 /// How many peers a spinning worker looks at each time.
@@ -97,6 +101,26 @@ impl Worker {
             }
         }
         ControlFlow::Continue(())
+    }
+
+    /// Whether the worker would only spin if its task parked now.
+    #[inline(always)]
+    pub(crate) fn may_linger(&self) -> bool {
+        self.ready.is_empty()
+            && self.idler.spin.get() == LONGEST_SPIN
+            && self.host.get().is_none()
+            && !self.has_work()
+    }
+
+    /// Spins briefly, until `done` or until there is other work.
+    #[inline]
+    pub(crate) fn linger(&self, done: impl Fn() -> bool) {
+        for _ in 0..LINGERING_LOOKS {
+            if done() || self.has_work() {
+                return;
+            }
+            hint::spin_loop();
+        }
     }
 
     /// With `before_queue`, something else is about to run ahead of the worker's queue.

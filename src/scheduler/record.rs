@@ -85,10 +85,11 @@ pub(crate) struct Vtable {
     pub(crate) slot_offset: usize,
 }
 
-/// The start of every record. What each switch touches comes first, in one cache line's worth.
+/// The start of every record. What each switch touches and wake-up touches comes first.
 #[repr(C)]
 pub(crate) struct Header {
     pub(super) state: State,
+    pub(super) mail_next: AtomicPtr<Header>,
     pub(super) queue_link: LinkedListLink,
     pub(super) fiber: Cell<Option<FiberPtr<Switch>>>,
     /// The worker on whose thread the task is parked with a pinned stack, or null. Written only
@@ -124,7 +125,6 @@ pub(crate) struct Header {
     pub(super) joiner_lock: RawSpinLock,
     pub(super) joiner: UnsafeCell<Option<Waker>>,
     pub(super) roster_link: LinkedListLink,
-    pub(super) mail_next: AtomicPtr<Header>,
     pub(crate) site: &'static Location<'static>,
 }
 

@@ -180,16 +180,20 @@ impl State {
         !self.update(|s| (!s.has(MAILED)).then_some(s.0 & !PINNED)).has(MAILED)
     }
 
-    /// Unparks a task that is not parked `here`. If the result is a worker, the caller has to
-    /// mail the task to it.
-    pub(super) fn unpark(&self, here: Option<WorkerIndex>) -> Option<WorkerIndex> {
+    /// Unparks a task that is not parked `here`. Says whether the caller has to mail it.
+    pub(super) fn unpark(&self, here: Option<WorkerIndex>) -> bool {
         let mark = |s: Snapshot| match s.has(PINNED) {
             false => MISSED,
             true if s.has(MAILED) || here == Some(s.worker()) => 0,
             true => MAILED,
         };
-        let old = self.update(|s| Some(s.0 | mark(s)));
-        (mark(old) == MAILED).then_some(old.worker())
+        mark(self.update(|s| Some(s.0 | mark(s)))) == MAILED
+    }
+
+    /// Like `unpark`, but changes nothing unless the caller has to mail the task.
+    pub(super) fn try_claim_mail(&self, here: Option<WorkerIndex>) -> bool {
+        let needed = |s: Snapshot| s.has(PINNED) && !s.has(MAILED) && here != Some(s.worker());
+        needed(self.update(|s| needed(s).then_some(s.0 | MAILED)))
     }
 
     pub(super) fn clear_mail(&self) {

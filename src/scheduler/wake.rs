@@ -35,13 +35,24 @@ impl TaskPtr {
         if self.kind == Kind::Migratable {
             return self.schedule();
         }
-        let here = self.colleague();
-        if let Some(index) = self.state.unpark(here.map(|worker| worker.index)) {
-            self.with_processor(here, |processor| {
-                processor.peer(index).mailbox().post(self);
-                processor.rouse(index);
-            });
+        if self.state.unpark(self.colleague().map(|worker| worker.index)) {
+            self.post();
         }
+    }
+
+    /// The first half of an `unpark` from another thread, if it is one. The task cannot end until
+    /// the caller has done the second, `post`.
+    pub(super) fn try_claim_mail(self) -> bool {
+        self.state.try_claim_mail(self.colleague().map(|worker| worker.index))
+    }
+
+    /// For the one who has set `MAILED`.
+    pub(super) fn post(self) {
+        let index = self.state.load().worker();
+        self.with_processor(self.colleague(), |processor| {
+            processor.peer(index).mailbox().post(self);
+            processor.rouse(index);
+        });
     }
 
     /// Wakes a task that can move.

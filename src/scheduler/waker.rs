@@ -36,6 +36,14 @@ static LENT_UNPARK: RawWakerVTable = RawWakerVTable::new(
     |_| (),
 );
 
+/// Stands for a claim to mail the task, which keeps it alive. It is only ever woken, once.
+static POST: RawWakerVTable = RawWakerVTable::new(
+    |data| retained(task_at(data), &UNPARK),
+    |data| task_at(data).post(),
+    |data| unpark(task_at(data)),
+    |data| task_at(data).post(),
+);
+
 #[inline]
 fn task_at(data: *const ()) -> TaskPtr {
     // SAFETY: called only with the data of a live waker that was made in this file.
@@ -100,7 +108,7 @@ pub(crate) unsafe fn signalling(task: TaskPtr) -> ManuallyDrop<Waker> {
 /// Unparks the task, and costs no reference.
 ///
 /// # Safety
-/// As for [`polling`]. So another thread has to clone it, or pass it through [`wake_or_own`],
+/// As for [`polling`]. So another thread has to clone it, or pass it through [`into_owned`],
 /// before it lets the task know that it may go on.
 #[inline]
 pub(crate) unsafe fn lent_unparking(task: TaskPtr) -> Waker {
@@ -114,15 +122,33 @@ pub(super) fn expiring(task: TaskPtr) -> Waker {
     unsafe { Waker::from_raw(retained(task, &EXPIRE)) }
 }
 
-/// For one who takes a waker from under a lock. If it is lent by a task that is parked on this
-/// thread, wakes it. Otherwise returns a waker that stays valid after the lock is released.
+/// For one who takes a waker from under a lock: if it is lent by a task that is parked on this
+/// thread, wakes it, and otherwise gives it back.
 #[inline]
-pub(crate) fn wake_or_own(waker: Waker) -> Option<Waker> {
-    if !std::ptr::eq(waker.vtable(), &LENT_UNPARK) {
-        return Some(waker);
+pub(crate) fn try_wake_here(waker: Waker) -> Option<Waker> {
+    if is_lent(&waker) && task_at(waker.data()).try_unpark_here() {
+        mem::forget(waker);
+        return None;
     }
-    let waker = ManuallyDrop::new(waker);
-    (!task_at(waker.data()).try_unpark_here()).then(|| Waker::clone(&waker))
+    Some(waker)
+}
+
+/// Makes a waker that stays valid once its task has been told that it may go on.
+#[inline]
+pub(crate) fn into_owned(waker: Waker) -> Waker {
+    if !is_lent(&waker) {
+        return waker;
+    }
+    if !task_at(waker.data()).try_claim_mail() {
+        return waker.clone();
+    }
+    // SAFETY: the vtable suits the data, and the claim has been made.
+    unsafe { Waker::new(waker.data(), &POST) }
+}
+
+#[inline]
+fn is_lent(waker: &Waker) -> bool {
+    std::ptr::eq(waker.vtable(), &LENT_UNPARK)
 }
 
 /// Wakes a joiner. If it is an async task of this processor, it runs next.

@@ -11,21 +11,45 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
+use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
+
+use triomphe::{Arc, UniqueArc};
 
 #[doc(no_inline)]
 pub use super::channel::{RecvError, TryRecvError};
 use crate::wait::exports::WaitError;
 use crate::wait::{
-    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend, pend_then, poll_budget,
+    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend_then, poll_budget,
 };
 
 /// A sender and its receiver.
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(WaitList::new(State { value: None, closed: false, waker: None }));
-    (Sender { shared: Arc::clone(&shared), used: false }, Receiver(shared))
+    (
+        Sender { shared: Shared(Some(Arc::clone(&shared))), used: false },
+        Receiver { shared: Shared(Some(shared)), used: AtomicBool::new(false) },
+    )
+}
+
+/// One end's share of the state. The end that goes last frees it without an atomic operation.
+struct Shared<T>(Option<Arc<WaitList<State<T>>>>);
+
+impl<T> Deref for Shared<T> {
+    type Target = WaitList<State<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref().expect("it is taken only by the drop")
+    }
+}
+
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Arc::try_unique).map(|last| last.map(UniqueArc::into_inner)));
+    }
 }
 
 struct State<T> {
@@ -55,7 +79,7 @@ fn close<T>(mut state: WaitListGuard<'_, State<T>>) {
 
 /// Sends the value. If it is dropped instead, the receiver gets [`RecvError::Closed`].
 pub struct Sender<T> {
-    shared: Arc<WaitList<State<T>>>,
+    shared: Shared<T>,
     /// Spares the drop after a send from locking again.
     used: bool,
 }
@@ -101,7 +125,11 @@ impl<T> Drop for Sender<T> {
 }
 
 /// Receives the value. It is also a future of it, under any executor.
-pub struct Receiver<T>(Arc<WaitList<State<T>>>);
+pub struct Receiver<T> {
+    shared: Shared<T>,
+    /// It has seen the sender's end, so its drop has nothing to do. Relaxed: read only in that.
+    used: AtomicBool,
+}
 
 impl<T> Receiver<T> {
     /// Waits for the value.
@@ -110,20 +138,25 @@ impl<T> Receiver<T> {
     /// If the sender has gone without sending, or the value has been taken. Also if the caller is
     /// interrupted first; the value can then still be received.
     pub fn recv(&self) -> Result<T, RecvError> {
-        block(Closing(&self.0), Limit::AMBIENT)?
+        self.note(block(Closing(&self.shared), Limit::AMBIENT)?)
     }
 
     /// The twin of [`recv`](Self::recv). Dropping it loses nothing.
     pub fn recv_async(&self) -> impl Future<Output = Result<T, RecvError>> {
-        pend(Closing(&self.0))
+        pend_then(Closing(&self.shared), |_, result| self.note(result))
     }
 
     /// Takes the value if it is there.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        match self.0.lock().take() {
+        match self.shared.lock().take() {
             Poll::Ready(result) => result.map_err(|_| TryRecvError::Closed),
             Poll::Pending => Err(TryRecvError::Empty),
         }
+    }
+
+    fn note<R>(&self, result: R) -> R {
+        self.used.store(true, Relaxed);
+        result
     }
 }
 
@@ -132,20 +165,23 @@ impl<T> Future for Receiver<T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         ready!(poll_budget(cx));
-        let mut state = self.0.lock();
+        let mut state = self.shared.lock();
         let poll = state.take();
         let stale = poll.is_pending().then(|| state.waker.replace(cx.waker().clone()));
         drop(state);
         drop(stale);
-        poll
+        poll.map(|result| self.note(result))
     }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
-        let _own_waker = state.waker.take();
-        close(state);
+        if !*self.used.get_mut() {
+            let mut state = self.shared.lock();
+            // Both are dropped outside the lock.
+            let _own = (state.waker.take(), state.value.take());
+            close(state);
+        }
     }
 }
 

@@ -123,6 +123,9 @@ impl<'w> Sleep<'w> {
 
     #[inline(always)]
     fn as_task(self, task: TaskPtr) -> WakeupSource {
+        if Worker::current().is_some_and(Worker::may_linger) && self.linger() {
+            return WakeupSource::Notified;
+        }
         let timed = self.deadline != Deadline::NEVER;
         let timer = pin!(Timer::new());
         if timed && let Some(worker) = Worker::current() {
@@ -150,6 +153,16 @@ impl<'w> Sleep<'w> {
             }
         }
         WakeupSource::Notified
+    }
+
+    /// Watches the node for a moment instead of parking, which spares a notifier on another core
+    /// most of the cache lines that a wake-up moves. Says whether the notification came.
+    #[inline(never)]
+    fn linger(self) -> bool {
+        if let Some(worker) = Worker::current() {
+            self.node.while_watched(|| worker.linger(|| self.node.is_notified()));
+        }
+        self.node.is_notified()
     }
 
     #[inline(never)]

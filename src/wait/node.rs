@@ -14,14 +14,16 @@ use std::task::Waker;
 
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
-use crate::scheduler::waker::wake_or_own;
+use crate::scheduler::waker::{into_owned, try_wake_here};
 use crate::support::{RawSpinLock, SpinGuard, contain_panic};
 
 const UNLINKED: u8 = 0;
 const LINKED: u8 = 1;
+/// Linked, and its owner is watching it, so a notifier need not wake anybody.
+const WATCHED: u8 = 2;
 /// Notified as the one that was first in its queue, so another may stand in for it.
-const NOTIFIED_ALONE: u8 = 2;
-const NOTIFIED_IN_BATCH: u8 = 3;
+const NOTIFIED_ALONE: u8 = 3;
+const NOTIFIED_IN_BATCH: u8 = 4;
 
 pub(super) struct Node {
     link: LinkedListLink,
@@ -74,7 +76,19 @@ impl Node {
 
     #[inline]
     pub(super) fn is_notified(&self) -> bool {
-        self.state() > LINKED
+        self.state() >= NOTIFIED_ALONE
+    }
+
+    /// For a task: runs `watch`, which polls `is_notified` and neither switches nor panics.
+    pub(super) fn while_watched(&self, watch: impl FnOnce()) {
+        // Relaxed: these only tell a notifier whether to wake the task, and it has to exchange the
+        // same word to skip that.
+        if self.state.compare_exchange(LINKED, WATCHED, Relaxed, Relaxed).is_ok() {
+            watch();
+            if !self.is_notified() {
+                let _ = self.state.compare_exchange(WATCHED, LINKED, Relaxed, Relaxed);
+            }
+        }
     }
 
     /// Locks the list that the node was last pushed on.
@@ -219,9 +233,18 @@ impl Queue {
         // SAFETY: the caller's promise. A node in a queue is `LINKED`, and so holds a waker.
         unsafe {
             let node = UnsafeRef::into_raw(self.nodes(guard).pop_front()?);
-            let waker = wake_or_own((*(*node).waker.get()).assume_init_read());
-            // Release: gives the node back, along with all that the notifier has written.
-            (*node).state.store(state, Release);
+            let waker = try_wake_here((*(*node).waker.get()).assume_init_read());
+            // Release, both: they give the node back, along with all that the notifier has written.
+            let word = &raw const (*node).state;
+            if (*word).load(Relaxed) == WATCHED
+                && (*word).compare_exchange(WATCHED, state, Release, Relaxed).is_ok()
+            {
+                // A task's waker is only lent.
+                std::mem::forget(waker);
+                return Some(None);
+            }
+            let waker = waker.map(into_owned);
+            (*word).store(state, Release);
             Some(waker)
         }
     }

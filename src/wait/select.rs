@@ -3,8 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::convert::Infallible;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
 /// Waits for the first of several futures, and runs its arm.
@@ -73,7 +72,7 @@ macro_rules! __select {
     };
 
     (@parse blocking [$($arms:tt)*]) => {{
-        let waited = $crate::wait($crate::wait::select::first($crate::__select!(@futures $($arms)*)));
+        let waited = $crate::wait($crate::wait::select::First { arms: $crate::__select!(@futures $($arms)*) });
         match waited {
             #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg)]
             ::core::result::Result::Ok(winner) => {
@@ -83,7 +82,7 @@ macro_rules! __select {
         }
     }};
     (@parse awaiting [$($arms:tt)*]) => {{
-        let winner = $crate::wait::select::first($crate::__select!(@futures $($arms)*)).await;
+        let winner = $crate::wait::select::First { arms: $crate::__select!(@futures $($arms)*) }.await;
         $crate::__select!(@run winner $($arms)*)
     }};
 
@@ -169,17 +168,31 @@ impl<F: Future, Rest: Arms> Arms for Arm<F, Rest> {
     }
 }
 
-#[inline]
-pub async fn first<A: Arms>(arms: A) -> A::Output {
-    let count = arms.enabled();
-    assert!(count > 0, "every arm of a select is disabled");
-    let mut arms = pin!(arms);
-    poll_fn(|cx| {
+pin_project_lite::pin_project! {
+    #[derive(Debug)]
+    pub struct First<A> {
+        #[pin]
+        pub arms: A,
+    }
+}
+
+impl<A: Arms> Future for First<A> {
+    type Output = A::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<A::Output> {
+        let mut arms = self.project().arms;
+        let count = arms.enabled();
+        assert!(count > 0, "every arm of a select is disabled");
         let start = random_below(count);
-        let mut polls = (start..count).chain(0..start).map(|i| arms.as_mut().poll_arm(i, cx));
-        polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
-    })
-    .await
+        for index in start..start + count {
+            let poll = arms.as_mut().poll_arm(index.checked_sub(count).unwrap_or(index), cx);
+            if poll.is_ready() {
+                return poll;
+            }
+        }
+        Poll::Pending
+    }
 }
 
 // Not inlined: a task that migrates must not keep the address of the generator's thread-local.

@@ -127,7 +127,7 @@ impl Waiter<'_> {
     pub(super) fn node_waker(&self) -> Waker {
         match self.wakee {
             // SAFETY: the node is dropped before the caller's wait returns, and notifiers pass
-            // its waker through `wake_or_own` before they let go of it.
+            // its waker through `into_owned` before they let go of it.
             Wakee::Blocked(caller) => unsafe { caller.lent_unparker() },
             // SAFETY: promised to `new`.
             Wakee::Future(waker) => unsafe { waker.as_ref() }.clone(),

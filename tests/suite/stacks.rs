@@ -118,7 +118,7 @@ fn tasks_that_do_not_wait_share_one_stack() {
 
 #[test]
 fn memory_goes_back_to_the_os_after_a_burst() {
-    const TASKS: usize = 2000;
+    const TASKS: usize = if cfg!(debug_assertions) { 2000 } else { 10_000 };
     alone(|| {
         let processor = processor(2);
         let before = process_status("VmRSS");
