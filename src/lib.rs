@@ -54,7 +54,8 @@ pub use wait::exports::{
     yield_now, yield_now_async,
 };
 
-/// The README's examples are tests.
+/// The examples in the README and the docs are tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/cancellation.md")]
+struct Manual;

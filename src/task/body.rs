@@ -201,3 +201,7 @@ pub(super) unsafe fn discard_result<T>(task: TaskPtr) {
         result.drop_in_place();
     }
 }
+
+// The figure in docs/architecture.md. With it, a waiting async task fits in 256 bytes.
+#[cfg(target_pointer_width = "64")]
+const _: () = assert!(size_of::<Header>() == 152);
