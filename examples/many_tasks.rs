@@ -4,25 +4,20 @@
 //! The default, a million closure tasks, needs 5 GB and Linux 6.13. With `mprotect` guards, or on
 //! an older kernel, it shows what happens when stacks run out.
 
+mod support;
+
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 
 use fibrant::sync::Event;
 use fibrant::task::StackGuard;
 use fibrant::{Handle, TaskProcessor};
+use support::memory;
 
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 static GO: Event = Event::new();
-
-/// Resident memory and page tables, in bytes.
-fn memory() -> io::Result<usize> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let wanted = |line: &&str| line.starts_with("VmRSS:") || line.starts_with("VmPTE:");
-    let kib = |line: &str| line.split_whitespace().nth(1)?.parse::<usize>().ok();
-    Ok(status.lines().filter(wanted).filter_map(kib).sum::<usize>() << 10)
-}
 
 fn main() -> io::Result<()> {
     let count = env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1_000_000usize);

@@ -34,8 +34,11 @@ mod reactor;
 mod scheduler;
 mod support;
 
+pub mod fs;
 pub mod io;
 pub mod net;
+pub mod process;
+pub mod signal;
 pub mod sync;
 pub mod task;
 pub mod time;

@@ -1,10 +1,21 @@
-//! Waiting for descriptors.
+//! Waiting for any descriptor: pipes, terminals, standard input, or a C library's socket.
+//!
+//! These calls are interrupted as those in [`net`](crate::net) are.
 
+mod copy;
+mod fd;
 mod pollable;
 mod readiness;
+mod retry;
+mod stdin;
+
+pub use copy::{Duplex, copy_bidirectional, copy_bidirectional_async};
+pub use fd::{Fd, pipe};
+pub use stdin::{Stdin, StdinLock, stdin};
 
 pub(crate) use pollable::Pollable;
 pub(crate) use readiness::Done;
+pub(crate) use retry::{Pauses, retry};
 
 /// Implements `Read` for a type whose shared reference has it.
 macro_rules! forward_read {

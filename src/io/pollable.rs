@@ -42,6 +42,8 @@ struct Settings {
     timeouts: [AtomicU64; 2],
     /// The user wants `WouldBlock` instead of a wait.
     nonblocking: AtomicBool,
+    /// A datagram socket's reading side is shut down, which the kernel tells only blocking reads.
+    read_shut: AtomicBool,
 }
 
 impl<T: AsFd> Pollable<T> {
@@ -91,6 +93,14 @@ impl<T: AsFd> Pollable<T> {
         self.settings.get().is_some_and(|settings| settings.nonblocking.load(Relaxed))
     }
 
+    pub(crate) fn set_read_shut(&self) {
+        self.settings().read_shut.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_read_shut(&self) -> bool {
+        self.settings.get().is_some_and(|settings| settings.read_shut.load(Relaxed))
+    }
+
     pub(crate) fn set_timeout(&self, direction: Direction, timeout: Option<Duration>) {
         let nanos = timeout.map_or(0, |t| t.as_nanos().try_into().unwrap_or(u64::MAX));
         if nanos != 0 || self.settings.get().is_some() {
@@ -124,7 +134,7 @@ impl<T: AsFd> Pollable<T> {
         if self.is_nonblocking() {
             return self.call_once(call).map(|done| done.value);
         }
-        self.block(direction, |_| call(&self.inner))
+        self.watch.block(direction, self.timeout(direction), |_| call(&self.inner))
     }
 
     /// The twin of `call`. Dropping it loses nothing.
@@ -143,16 +153,39 @@ impl<T: AsFd> Pollable<T> {
         direction: Direction,
         mut call: impl FnMut(&T) -> io::Result<Done<R>>,
     ) -> impl Future<Output = io::Result<R>> {
-        pend(self.operation(direction, false, move |_| call(&self.inner)))
+        pend(self.watch.operation(direction, false, move |_| call(&self.inner)))
+    }
+
+    /// Like `call`, for one that needs the value exclusively.
+    pub(crate) fn call_mut<R>(
+        &mut self,
+        direction: Direction,
+        mut call: impl FnMut(&mut T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.watch.block(direction, None, |_| call(&mut self.inner).map(Done::plain))
+    }
+
+    pub(crate) fn call_mut_async<R>(
+        &mut self,
+        direction: Direction,
+        mut call: impl FnMut(&mut T) -> io::Result<R>,
+    ) -> impl Future<Output = io::Result<R>> {
+        let inner = &mut self.inner;
+        pend(self.watch.operation(direction, false, move |_| call(inner).map(Done::plain)))
+    }
+
+    /// Registers the descriptor now, and so finds out whether it can be polled.
+    pub(crate) fn register(&self) -> io::Result<()> {
+        self.watch.0.watch(Direction::Read).map(drop)
     }
 
     /// Waits until a call in `direction` would not block.
     pub(crate) fn ready(&self, direction: Direction) -> io::Result<()> {
-        self.block(direction, |woken| self.confirm(direction, woken))
+        self.watch.block(direction, self.timeout(direction), |woken| self.confirm(direction, woken))
     }
 
     pub(crate) fn ready_async(&self, direction: Direction) -> impl Future<Output = io::Result<()>> {
-        pend(self.operation(direction, false, move |woken| self.confirm(direction, woken)))
+        pend(self.watch.operation(direction, false, move |woken| self.confirm(direction, woken)))
     }
 
     /// Readiness that is left over from before the last call may have been used up by it, so only
@@ -163,27 +196,24 @@ impl<T: AsFd> Pollable<T> {
             false => Err(io::ErrorKind::WouldBlock.into()),
         }
     }
+}
 
+impl Watch {
     #[inline]
     fn block<R>(
         &self,
         direction: Direction,
+        timeout: Option<Duration>,
         attempt: impl FnMut(bool) -> io::Result<Done<R>>,
     ) -> io::Result<R> {
         let caller = Caller::enter(true, SYSCALL_COST)?;
-        let until = self.timeout(direction).map_or(Deadline::NEVER, |t| fresh_now().plus(t));
+        let until = timeout.map_or(Deadline::NEVER, |timeout| fresh_now().plus(timeout));
         block_as(caller, self.operation(direction, true, attempt), Limit::until(until))?
     }
 
     #[inline]
     fn operation<F>(&self, direction: Direction, blocking: bool, attempt: F) -> Operation<'_, F> {
-        Operation {
-            readiness: &self.watch.0,
-            direction,
-            attempt,
-            last_attempt: blocking,
-            woken: false,
-        }
+        Operation { readiness: &self.0, direction, attempt, last_attempt: blocking, woken: false }
     }
 }
 

@@ -54,7 +54,7 @@ impl Readiness {
     /// Has this thread's reactor watch the descriptor, so that its events need no hop between
     /// threads, and do not depend on another worker being free. Gives that reactor's id.
     #[inline]
-    fn watch(self: &Arc<Self>, direction: Direction) -> io::Result<u32> {
+    pub(super) fn watch(self: &Arc<Self>, direction: Direction) -> io::Result<u32> {
         with_reactor(|reactor, _| {
             if self.watched_by[direction as usize].load(Relaxed) != reactor.id() {
                 self.register(direction, reactor)?;

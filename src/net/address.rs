@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV
 use std::{io, vec};
 
 use self::sealed::{Describe, Target};
-use crate::task::{Background, CancelToken};
+use crate::task::{CancelToken, background};
 use crate::wait::exports::wait;
 
 /// What can be turned into socket addresses: the same types as for [`std::net::ToSocketAddrs`].
@@ -18,7 +18,8 @@ impl<T: Describe + ?Sized> ToSocketAddrs for T {}
 mod sealed {
     #[derive(Debug)]
     pub enum Target {
-        Known(Vec<std::net::SocketAddr>),
+        One(std::net::SocketAddr),
+        Several(Vec<std::net::SocketAddr>),
         HostAndPort(String, u16),
         /// As `host:port`.
         Text(String),
@@ -33,7 +34,7 @@ macro_rules! literal {
     ($($type:ty),*) => {$(
         impl Describe for $type {
             fn describe(&self) -> Target {
-                Target::Known(vec![(*self).into()])
+                Target::One((*self).into())
             }
         }
     )*};
@@ -43,7 +44,7 @@ literal!(SocketAddr, SocketAddrV4, SocketAddrV6, (IpAddr, u16), (Ipv4Addr, u16),
 
 impl Describe for [SocketAddr] {
     fn describe(&self) -> Target {
-        Target::Known(self.to_vec())
+        Target::Several(self.to_vec())
     }
 }
 
@@ -100,17 +101,30 @@ pub fn lookup_host(address: impl ToSocketAddrs) -> io::Result<vec::IntoIter<Sock
 pub fn lookup_host_async<A: ToSocketAddrs>(
     address: A,
 ) -> impl Future<Output = io::Result<vec::IntoIter<SocketAddr>>> + Send + use<A> {
+    look_up(address.describe())
+}
+
+async fn look_up(target: Target) -> io::Result<Addresses> {
     use std::net::ToSocketAddrs as _;
-    let target = address.describe();
-    async move {
-        match target {
-            Target::Known(addresses) => Ok(addresses.into_iter()),
-            Target::HostAndPort(host, port) => {
-                resolve(move || (host, port).to_socket_addrs()).await
-            }
-            Target::Text(text) => resolve(move || text.to_socket_addrs()).await,
-        }
+    match target {
+        Target::One(address) => Ok(vec![address].into_iter()),
+        Target::Several(addresses) => Ok(addresses.into_iter()),
+        Target::HostAndPort(host, port) => resolve(move || (host, port).to_socket_addrs()).await,
+        Target::Text(text) => resolve(move || text.to_socket_addrs()).await,
     }
+}
+
+/// The address, if it is a single one that needs no lookup. This allocates nothing.
+pub(super) fn literal(address: &impl ToSocketAddrs) -> Option<SocketAddr> {
+    if let Target::One(address) = address.describe() { Some(address) } else { None }
+}
+
+pub(super) async fn first_address(address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+    lookup_host_async(address).await?.next().ok_or_else(no_addresses)
+}
+
+fn no_addresses() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, "could not resolve to any addresses")
 }
 
 async fn resolve(
@@ -125,7 +139,7 @@ async fn resolve(
         }
     }
 
-    let lookup = Background::spawn(resolver);
+    let lookup = background::spawn_blocking(resolver)?;
     let _give_up = GiveUp(lookup.cancel_token());
     lookup.await?
 }
@@ -142,8 +156,7 @@ pub(super) async fn try_each<T, F: Future<Output = io::Result<T>>>(
             Err(error) => last_error = Some(error),
         }
     }
-    let none = || io::Error::new(io::ErrorKind::InvalidInput, "could not resolve to any addresses");
-    Err(last_error.unwrap_or_else(none))
+    Err(last_error.unwrap_or_else(no_addresses))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::io::Pollable;
 use crate::reactor::Direction;
@@ -38,19 +38,6 @@ pub(super) fn release<T: AsFd>(socket: Pollable<T>) -> (T, io::Result<()>) {
     let (socket, blocking) = socket.into_inner();
     let restored = SockRef::from(&socket).set_nonblocking(!blocking);
     (socket, restored)
-}
-
-#[inline(never)]
-pub(super) fn listen(
-    address: &SockAddr,
-    prepare: impl FnOnce(&Socket) -> io::Result<()>,
-) -> io::Result<Socket> {
-    let socket = open(address.domain(), Type::STREAM)?;
-    prepare(&socket)?;
-    socket.bind(address)?;
-    // The kernel lowers it to its own limit.
-    socket.listen(libc::c_int::MAX)?;
-    Ok(socket)
 }
 
 /// Declares the methods and traits of every socket.
@@ -209,3 +196,29 @@ macro_rules! delegate {
     )*};
 }
 pub(super) use delegate;
+
+/// Declares calls that wait for readiness, each with its twin.
+macro_rules! transfer {
+    ($(
+        $(#[$doc:meta])*
+        $direction:ident fn $method:ident | $twin:ident($($argument:ident: $type:ty),*) -> $output:ty
+            = $call:expr;
+    )*) => {$(
+        $(#[$doc])*
+        ///
+        /// If it is interrupted, it has had no effect.
+        pub fn $method(&self, $($argument: $type),*) -> std::io::Result<$output> {
+            self.0.call($crate::reactor::Direction::$direction, $call)
+        }
+
+        #[doc = concat!("The twin of [`Self::", stringify!($method), "`].")]
+        /// If it is dropped, it has had no effect.
+        pub fn $twin(
+            &self,
+            $($argument: $type),*
+        ) -> impl Future<Output = std::io::Result<$output>> + Send {
+            self.0.call_async($crate::reactor::Direction::$direction, $call)
+        }
+    )*};
+}
+pub(super) use transfer;

@@ -112,6 +112,23 @@ macro_rules! stream_io {
                 }
             }
 
+            impl $crate::io::Duplex for $name {
+                fn read_some(
+                    &self,
+                    buf: &mut [u8],
+                ) -> impl Future<Output = io::Result<usize>> + Send {
+                    self.read_async(buf)
+                }
+
+                fn write_some(&self, buf: &[u8]) -> impl Future<Output = io::Result<usize>> + Send {
+                    self.write_async(buf)
+                }
+
+                fn close_write(&self) -> io::Result<()> {
+                    self.shutdown(std::net::Shutdown::Write)
+                }
+            }
+
             impl Read for &$name {
                 fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
                     self.0.call_draining(Direction::Read, |socket| read(socket, buf))

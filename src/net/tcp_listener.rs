@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 use std::{future, io};
 
-use super::accept::{Incoming, Listener, accept};
+use socket2::{Domain, SockRef, Socket, Type};
+
 use super::address::try_each;
-use super::socket::{delegate, listen, socket_basics};
+use super::incoming::{Incoming, Listener};
+use super::socket::{delegate, open, socket_basics, transfer};
 use super::{TcpStream, ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
-use crate::reactor::Direction;
 use crate::wait::exports::wait;
 
 /// Listens for TCP connections, like [`std::net::TcpListener`].
@@ -39,20 +40,14 @@ impl TcpListener {
 
     /// The twin of [`bind`](Self::bind). If it is dropped, nothing is bound.
     pub async fn bind_async(address: impl ToSocketAddrs) -> io::Result<Self> {
-        let bind = |address: SocketAddr| listen(&address.into(), |s| s.set_reuse_address(true));
-        let socket =
-            try_each(lookup_host_async(address).await?, |a| future::ready(bind(a))).await?;
+        let addresses = lookup_host_async(address).await?;
+        let socket = try_each(addresses, |address| future::ready(listen(address))).await?;
         Ok(Self(Pollable::new(socket.into())))
     }
 
-    /// Waits for a connection. If it is interrupted, no connection is lost.
-    pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        self.0.call(Direction::Read, accept_tcp)
-    }
-
-    /// The twin of [`accept`](Self::accept). Dropping it loses no connection.
-    pub fn accept_async(&self) -> impl Future<Output = io::Result<(TcpStream, SocketAddr)>> + Send {
-        self.0.call_async(Direction::Read, accept_tcp)
+    transfer! {
+        /// Waits for a connection.
+        Read fn accept | accept_async() -> (TcpStream, SocketAddr) = accept;
     }
 
     /// The connections as they come. Unlike `accept`, it [carries on](Incoming) past errors that
@@ -71,8 +66,22 @@ impl TcpListener {
     }
 }
 
-fn accept_tcp(listener: &std::net::TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
-    let (socket, address) = accept(listener)?;
+fn listen(address: SocketAddr) -> io::Result<Socket> {
+    let socket = open(Domain::for_address(address), Type::STREAM)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&address.into())?;
+    // The kernel lowers it to its own limit.
+    socket.listen(libc::c_int::MAX)?;
+    Ok(socket)
+}
+
+fn accept(listener: &std::net::TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    let listener = SockRef::from(listener);
+    #[cfg(target_os = "linux")]
+    let (socket, address) = listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
+    #[cfg(not(target_os = "linux"))]
+    let (socket, address) =
+        listener.accept().and_then(|new| new.0.set_nonblocking(true).map(|()| new))?;
     let address = address.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
     Ok((TcpStream(Pollable::new(socket.into())), address))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use socket2::{Domain, SockRef, Type};
 
 use super::address::try_each;
-use super::socket::{delegate, open, socket_basics, socket_transfers};
+use super::socket::{delegate, open, socket_basics, socket_transfers, transfer};
 use super::stream::stream_io;
 use super::{ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
@@ -62,14 +62,9 @@ impl TcpStream {
         Ok(stream)
     }
 
-    /// Like `read`, but leaves the data to be read again.
-    pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
-        self.0.call(Direction::Read, |socket| socket.peek(buf))
-    }
-
-    /// The twin of [`peek`](Self::peek). Dropping it loses nothing.
-    pub fn peek_async(&self, buf: &mut [u8]) -> impl Future<Output = io::Result<usize>> + Send {
-        self.0.call_async(Direction::Read, |socket| socket.peek(buf))
+    transfer! {
+        /// Like `read`, but leaves the data to be read again.
+        Read fn peek | peek_async(buf: &mut [u8]) -> usize = |socket| socket.peek(buf);
     }
 
     /// Sets `SO_LINGER`. With zero, closing resets the connection. With more, the kernel blocks

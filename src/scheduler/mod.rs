@@ -46,7 +46,7 @@ pub(crate) use extras::Extras;
 pub(crate) use group::TaskGroup;
 pub(crate) use joiner::JoinerKey;
 pub(crate) use locals::Locals;
-pub(crate) use processor::{Config, Processor};
+pub(crate) use processor::{Config, LazyProcessor, Processor};
 pub(crate) use record::{Header, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Vtable};
 pub(crate) use record_cache::allocate_record;
 pub(crate) use spawn::Destination;

@@ -72,6 +72,27 @@ pub(crate) struct Processor {
     pub(crate) threads: ThreadSet,
 }
 
+/// A processor that starts on first use, and never stops.
+pub(crate) struct LazyProcessor {
+    started: OnceLock<Arc<Processor>>,
+    /// Unlike `get_or_init`, lets a later call succeed where an earlier one failed.
+    starting: Mutex<()>,
+}
+
+impl LazyProcessor {
+    pub(crate) const fn new() -> Self {
+        Self { started: OnceLock::new(), starting: Mutex::new(()) }
+    }
+
+    pub(crate) fn get(&self, config: impl FnOnce() -> Config) -> io::Result<&Arc<Processor>> {
+        let _starting = self.started.get().is_none().then(|| lock(&self.starting));
+        match self.started.get() {
+            Some(processor) => Ok(processor),
+            None => Processor::start(config()).map(|new| self.started.get_or_init(|| new)),
+        }
+    }
+}
+
 impl Processor {
     pub(crate) fn start(config: Config) -> io::Result<Arc<Self>> {
         let equipment: Vec<_> =
@@ -95,22 +116,6 @@ impl Processor {
         Ok(processor)
     }
 
-    /// The processor for callers that are outside of any. It starts on first use and never stops.
-    fn default_one() -> io::Result<&'static Arc<Self>> {
-        static DEFAULT: OnceLock<Arc<Processor>> = OnceLock::new();
-        // Unlike `get_or_init`, lets a later call succeed where an earlier one failed.
-        static STARTING: Mutex<()> = Mutex::new(());
-
-        if let Some(processor) = DEFAULT.get() {
-            return Ok(processor);
-        }
-        let _starting = lock(&STARTING);
-        match DEFAULT.get() {
-            Some(processor) => Ok(processor),
-            None => Self::start(Config::default()).map(|new| DEFAULT.get_or_init(|| new)),
-        }
-    }
-
     /// The processor to which the calling thread belongs.
     pub(crate) fn own() -> Option<Arc<Self>> {
         match Worker::current() {
@@ -122,7 +127,8 @@ impl Processor {
 
     /// The caller's own processor, or else the default one.
     pub(crate) fn try_current() -> io::Result<Arc<Self>> {
-        Self::own().map_or_else(|| Self::default_one().cloned(), Ok)
+        static DEFAULT: LazyProcessor = LazyProcessor::new();
+        Self::own().map_or_else(|| DEFAULT.get(Config::default).cloned(), Ok)
     }
 
     pub(crate) fn current() -> Arc<Self> {

@@ -1,5 +1,6 @@
 //! Small tools that every layer may use.
 
+pub(crate) mod os;
 mod spin;
 mod threads;
 

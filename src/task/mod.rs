@@ -1,5 +1,6 @@
 //! Tasks and what holds them: processors, handles, scopes, sets and task-locals.
 
+pub(crate) mod background;
 mod body;
 mod builder;
 mod cancel_on_drop;
@@ -9,6 +10,7 @@ mod join;
 mod join_error;
 mod join_handle;
 mod local;
+pub(crate) mod offload;
 mod processor;
 mod processor_builder;
 mod scope;
@@ -34,5 +36,3 @@ pub use try_scope::{TryScope, try_scope};
 
 pub use crate::context::StackGuard;
 pub use crate::scheduler::CancelReason;
-
-pub(crate) use processor::Background;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::future::poll_fn;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -238,22 +238,6 @@ impl Handle {
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Handle").field(&self.name()).finish()
-    }
-}
-
-/// Threads for calls that cannot be interrupted and may hang, and that no shutdown waits for.
-/// There are no workers behind them, so the calls must not use fibrant.
-pub(crate) struct Background;
-
-impl Background {
-    pub(crate) fn spawn<T: Send + 'static>(
-        f: impl FnOnce() -> T + Send + 'static,
-    ) -> JoinHandle<T> {
-        static POOL: LazyLock<Handle> = LazyLock::new(|| {
-            let processor = Processor::start(Config { workers: 0, ..Config::default() });
-            Handle(processor.expect("a processor without workers needs nothing from the OS"))
-        });
-        POOL.spawn_blocking(f)
     }
 }
 

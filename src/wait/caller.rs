@@ -98,7 +98,12 @@ impl Caller {
         self.record().is_some_and(|task| task.is_cancelled() && !task.ambient.shielded.get())
     }
 
-    pub(super) fn interruption(self, now: impl FnOnce() -> Deadline) -> Option<WaitError> {
+    /// Fails if the caller is interrupted now, whatever grace it has left.
+    pub(crate) fn check_interruption(self) -> Result<(), WaitError> {
+        self.interruption(fresh_now).map_or(Ok(()), |error| Err(self.fail(error)))
+    }
+
+    fn interruption(self, now: impl FnOnce() -> Deadline) -> Option<WaitError> {
         let deadline = self.ambient().deadline.get();
         if deadline != Deadline::NEVER && deadline <= now() {
             return Some(WaitError::TimedOut);

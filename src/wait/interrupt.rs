@@ -80,7 +80,7 @@ pub fn checkpoint() -> Result<(), WaitError> {
     if let Some(task) = caller.record() {
         task.notice_cancellation();
     }
-    caller.interruption(fresh_now).map_or(Ok(()), |error| Err(caller.fail(error)))
+    caller.check_interruption()
 }
 
 /// Puts the caller's ambient settings back.

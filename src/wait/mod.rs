@@ -42,6 +42,7 @@ mod future;
 mod interrupt;
 mod list;
 mod node;
+mod pair;
 #[doc(hidden)]
 pub mod select;
 mod signal;
@@ -57,6 +58,7 @@ pub use crate::reactor::Deadline;
 pub(crate) use blocking::{Limit, block, block_as, block_uninterruptibly};
 pub(crate) use caller::{Caller, fresh_now, with_reactor};
 pub(crate) use future::{pend, pend_then, poll_budget};
+pub(crate) use pair::try_both;
 
 /// What the crate root and `time` export.
 pub(crate) mod exports {

@@ -2,11 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use crate::support::*;
 
-fn example(name: &str) -> Command {
+pub fn example(name: &str) -> Command {
     let path =
         std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --examples");
@@ -20,19 +21,31 @@ fn output_of(command: &mut Command) -> String {
 }
 
 /// An example that listens. It is killed when this is dropped.
-struct Server {
-    process: Child,
-    address: SocketAddr,
+pub struct Server {
+    pub process: Child,
+    pub address: SocketAddr,
 }
 
 impl Server {
-    fn start(name: &str, arguments: &[&str]) -> Self {
-        let mut process = example(name)
-            .arg("127.0.0.1:0")
-            .args(arguments)
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+    pub fn start(name: &str, arguments: &[&str]) -> Self {
+        Self::run(example(name).arg("127.0.0.1:0").args(arguments))
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the child has not been reaped, so the id is still its own.
+        assert_eq!(unsafe { libc::kill(self.process.id() as _, signal) }, 0);
+    }
+
+    pub fn run(command: &mut Command) -> Self {
+        // A test that runs out of time never drops its servers.
+        // SAFETY: the hook makes one async-signal-safe call.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                Ok(())
+            });
+        }
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         Self {
@@ -41,7 +54,7 @@ impl Server {
         }
     }
 
-    fn connect(&self) -> TcpStream {
+    pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.address).unwrap();
         stream.set_read_timeout(Some(LIMIT)).unwrap();
         stream
@@ -55,7 +68,7 @@ impl Drop for Server {
     }
 }
 
-fn assert_echoes(mut stream: &TcpStream) {
+pub fn assert_echoes(mut stream: &TcpStream) {
     let mut reply = [0; 5];
     stream.write_all(b"hello").unwrap();
     stream.read_exact(&mut reply).unwrap();
@@ -140,4 +153,70 @@ fn a_chat_client_that_does_not_read_stalls_nobody_and_is_told_what_it_missed() {
             slow.lines().map_while(Result::ok).take_while(|line| !line.starts_with("* you missed"));
         assert!(!lines.any(|line| line.starts_with("1: 5999 ")));
     });
+}
+
+#[test]
+fn echo_stops_cleanly_on_ctrl_c() {
+    limited(|| {
+        let mut server = Server::start("echo", &[]);
+        let mut client = server.connect();
+        assert_echoes(&client);
+        server.signal(libc::SIGINT);
+        assert_eq!(
+            (server.process.wait().unwrap().code(), client.read(&mut [0]).unwrap()),
+            (Some(0), 0)
+        );
+    });
+}
+
+fn proxy_to(upstream: SocketAddr, settings: &[&str]) -> Server {
+    Server::start("proxy", &[&[&*upstream.to_string()], settings].concat())
+}
+
+#[test]
+fn the_proxy_passes_a_half_close_on_and_drops_idle_connections() {
+    limited(|| {
+        let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = proxy_to(upstream.local_addr().unwrap(), &[]);
+        let (mut client, mut server) = (proxy.connect(), upstream.accept().unwrap().0);
+        client.write_all(b"request").unwrap();
+        client.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(std::io::read_to_string(&server).unwrap(), "request");
+        server.write_all(b"reply").unwrap();
+        drop(server);
+        assert_eq!(std::io::read_to_string(&client).unwrap(), "reply");
+
+        let impatient = proxy_to(upstream.local_addr().unwrap(), &["10", "0.05"]);
+        assert_eq!(impatient.connect().read(&mut [0]).unwrap(), 0);
+    });
+}
+
+#[test]
+fn the_proxy_keeps_its_limit_and_drains_on_sigterm() {
+    limited(|| {
+        let echo = Server::start("echo", &[]);
+        let mut proxy = proxy_to(echo.address, &["2"]);
+        let [first, second, mut third] = [(); 3].map(|()| proxy.connect());
+        [&first, &second].into_iter().for_each(assert_echoes);
+        third.write_all(b"x").unwrap();
+        third.set_read_timeout(Some(ms(50))).unwrap();
+        third.peek(&mut [0]).unwrap_err();
+        drop(first);
+        third.set_read_timeout(Some(LIMIT)).unwrap();
+        third.read_exact(&mut [0]).unwrap();
+
+        proxy.signal(libc::SIGTERM);
+        let mut said = String::new();
+        BufReader::new(proxy.process.stdout.as_mut().unwrap()).read_line(&mut said).unwrap();
+        assert_eq!(said, "draining 2 connections\n");
+        [&second, &third].into_iter().for_each(assert_echoes);
+        drop((second, third));
+        assert!(proxy.process.wait().unwrap().success());
+    });
+}
+
+#[test]
+fn idle_connections_are_served() {
+    let output = limited(|| output_of(example("idle_connections").arg("100")));
+    assert!(output.starts_with("100 idle connections"), "{output}");
 }

@@ -116,7 +116,11 @@ pub fn alone(test: impl FnOnce() + Send + 'static) -> String {
 
 /// A number from `/proc/self/status`, such as `VmRSS` in KiB or `Threads`.
 pub fn process_status(field: &str) -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
+    status_of("self", field)
+}
+
+pub fn status_of(process: &str, field: &str) -> usize {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
     line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
@@ -203,3 +207,63 @@ pub fn migratable() -> fibrant::task::Builder {
     // SAFETY: see above.
     unsafe { fibrant::task::Builder::new().migratable() }
 }
+
+/// A new, empty directory, which is removed when this is dropped.
+pub struct TempDir(std::path::PathBuf);
+
+impl TempDir {
+    pub fn new() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("fibrant-{}-{}", std::process::id(), NEXT.fetch_add(1, SeqCst));
+        let path = env::temp_dir().join(name);
+        fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+
+    pub fn join(&self, name: &str) -> std::path::PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn fifo(&self, name: &str) -> std::path::PathBuf {
+        assert!(Command::new("mkfifo").arg(self.join(name)).status().unwrap().success());
+        self.join(name)
+    }
+}
+
+impl Drop for TempDir {
+    fn drop(&mut self) {
+        _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// What a scenario saw, to be compared between std and fibrant.
+#[derive(Debug, Default, PartialEq)]
+pub struct Transcript(pub Vec<String>);
+
+impl Transcript {
+    pub fn note<T: std::fmt::Debug>(&mut self, result: std::io::Result<T>) {
+        self.0.push(format!("{}: {:?}", self.0.len(), result.map_err(|error| error.kind())));
+    }
+}
+
+/// Declares a test for each scenario, which is a function in both `on_std` and `on_fibrant`. It
+/// must see the same on std, in a task and on a plain thread.
+macro_rules! same_as_std {
+    ($($scenario:ident)*) => {$(
+        #[test]
+        fn $scenario() {
+            let record = |scenario: fn(&mut Transcript) -> std::io::Result<()>| move || {
+                let mut transcript = Transcript::default();
+                scenario(&mut transcript).unwrap();
+                transcript
+            };
+            // Alone, since another test's child would keep closed sockets open until its `exec`.
+            alone(move || {
+                let expected = record(on_std::$scenario)();
+                assert_eq!(on(1, record(on_fibrant::$scenario)), expected);
+                assert_eq!(record(on_fibrant::$scenario)(), expected);
+            });
+        }
+    )*};
+}
+pub(crate) use same_as_std;

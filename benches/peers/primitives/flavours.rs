@@ -5,7 +5,10 @@
 macro_rules! fibrant_basics {
     () => {
         use fibrant::sync::channel::{Receiver, Sender, bounded, unbounded as unbounded_channel};
+        use fibrant::net::{TcpListener, TcpStream, UdpSocket, UnixStream};
         use fibrant::sync::*;
+        use fibrant::fs;
+        use std::io::Read;
         use fibrant::task::TaskSet;
         use fibrant::{JoinHandle, spawn_blocking};
 
@@ -23,6 +26,13 @@ macro_rules! fibrant_basics {
 
         async fn snapshot(rcu: &Rcu<u64>) -> Snapshot<u64> {
             rcu.read()
+        }
+
+        /// Files have no twins, since their calls work in an async task too.
+        macro_rules! file_op {
+            ($call:expr) => {
+                $call
+            };
         }
 
         async fn with_local(f: impl FnOnce()) {
@@ -44,14 +54,18 @@ macro_rules! fibrant_basics {
 
 #[expect(unused_mut, reason = "tokio's receivers need it")]
 pub mod blocking {
+    use std::io::Write;
+
     use futures::FutureExt;
 
     macro_rules! op {
         ($on:ident.$call:ident | $twin:ident($($argument:expr),*)) => { $on.$call($($argument),*) };
+        ($on:ident::$call:ident | $twin:ident($argument:expr)) => { $on::$call($argument) };
     }
 
     fibrant_basics!();
     super::super::rows::rows!();
+    super::super::io_rows::rows!();
 
     fn spawn(body: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         fibrant::spawn(|| body.now_or_never().unwrap())
@@ -105,10 +119,12 @@ pub mod on_fibrant {
 
     macro_rules! op {
         ($on:ident.$call:ident | $twin:ident($($argument:expr),*)) => { $on.$twin($($argument),*).await };
+        ($on:ident::$call:ident | $twin:ident($argument:expr)) => { $on::$twin($argument).await };
     }
 
     fibrant_basics!();
     super::super::rows::rows!();
+    super::super::io_rows::rows!();
 
     fn outcome(task: JoinHandle<()>) -> JoinHandle<()> {
         task
@@ -153,6 +169,9 @@ pub mod on_tokio {
     use std::cell::Cell;
     use std::collections::HashMap;
 
+    use tokio::fs;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{TcpListener, TcpStream, UdpSocket, UnixStream};
     use tokio::sync::mpsc::{
         Receiver, Sender, UnboundedSender, channel as bounded, unbounded_channel,
     };
@@ -161,9 +180,17 @@ pub mod on_tokio {
 
     macro_rules! op {
         ($on:ident.$call:ident | $twin:ident($($argument:expr),*)) => { $on.$call($($argument),*).await };
+        ($on:ident::$call:ident | $twin:ident($argument:expr)) => { $on::$call($argument).await };
+    }
+
+    macro_rules! file_op {
+        ($call:expr) => {
+            $call.await
+        };
     }
 
     super::super::rows::rows!();
+    super::super::io_rows::rows!();
 
     tokio::task_local!(static LOCAL: Cell<u64>);
 

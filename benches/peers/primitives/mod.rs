@@ -1,6 +1,7 @@
-//! The tables of the primitives and of the task lifecycle. The target is never to lose to tokio.
+//! The tables of the primitives, the task lifecycle and I/O. The target is never to lose to tokio.
 
 mod flavours;
+mod io_rows;
 mod rows;
 
 use futures::FutureExt;
@@ -63,4 +64,15 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "spawn_blocking, 100" => blocking_jobs(100),
     };
     print_table("lifecycle", on, filter, lifecycle);
+    let io = rows! {
+        "accept and close" => accept_and_close(),
+        "UDP round trip" => udp(),
+        "Unix round trip" => unix(),
+        "TCP, 64 KiB" => bulk_tcp(),
+        "read a 1 KiB file" => whole_file(1 << 10),
+        "read a 16 MiB file" => whole_file(16 << 20),
+        "File::read, 4 KiB" => file_in_pieces(4 << 10),
+        "File::read, 1 MiB" => file_in_pieces(1 << 20),
+    };
+    print_table("io", on, filter, io);
 }

@@ -1,31 +1,17 @@
-//! Accepting connections, for every kind of listener.
+//! The stream of a listener's connections.
 
 #![forbid(unsafe_code)]
 
-use std::os::fd::AsFd;
-use std::time::Duration;
 use std::{fmt, io};
 
-use socket2::{SockAddr, SockRef, Socket};
-
 use super::TcpStream;
+use crate::io::Pauses;
 use crate::support::warn;
 use crate::time::sleep;
 use crate::wait::exports::WaitError;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-
-/// One attempt. The new socket is in non-blocking mode.
-pub(super) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
-    let listener = SockRef::from(listener);
-    #[cfg(target_os = "linux")]
-    return listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-    #[cfg(not(target_os = "linux"))]
-    listener.accept().and_then(|new| new.0.set_nonblocking(true).map(|()| new))
-}
-
-/// A listener's connections, from [`TcpListener::incoming`](super::TcpListener::incoming).
+/// A listener's connections, from [`TcpListener::incoming`](super::TcpListener::incoming) or
+/// [`UnixListener::incoming`](super::UnixListener::incoming).
 ///
 /// A server can stop at the first error that this yields. It skips connections that failed before
 /// they were accepted. When descriptors or buffers run out it pauses and tries again, and the
@@ -51,7 +37,7 @@ impl<S> Iterator for Incoming<'_, S> {
 
     fn next(&mut self) -> Option<io::Result<S>> {
         let listener = self.listener?;
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = Pauses::new();
         let error = loop {
             let error = match listener.accept_stream() {
                 Ok(stream) => return Some(Ok(stream)),
@@ -74,10 +60,9 @@ impl<S> Iterator for Incoming<'_, S> {
                     if !std::mem::replace(&mut self.has_warned, true) {
                         warn(format_args!("{listener:?} has to pause accepting: {error}"));
                     }
-                    if let Err(interruption) = sleep(pause) {
+                    if let Err(interruption) = sleep(pauses.next()) {
                         break interruption.into();
                     }
-                    pause = (2 * pause).min(LONGEST_PAUSE);
                 }
                 _ => break error,
             }

@@ -1,0 +1,85 @@
+//! A connection on a Unix socket.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::{self as std_net, SocketAddr};
+use std::path::Path;
+
+use socket2::{Domain, SockAddr, Type};
+
+use super::socket::{delegate, open, socket_basics, socket_transfers};
+use super::stream::stream_io;
+use crate::io::{Pollable, retry};
+use crate::wait::exports::wait;
+
+/// A connection on a Unix socket, like [`std::os::unix::net::UnixStream`].
+///
+/// ```
+/// use std::io::{Read, Write};
+///
+/// let (mut near, mut far) = fibrant::net::UnixStream::pair()?;
+/// fibrant::spawn(move || far.write_all(b"hi"));
+/// assert_eq!(near.read_to_end(&mut Vec::new())?, 2);
+/// # std::io::Result::Ok(())
+/// ```
+pub struct UnixStream(Pollable<std_net::UnixStream>);
+
+socket_basics!(UnixStream, std_net::UnixStream);
+socket_transfers!(UnixStream);
+// A read also stops short where descriptors or credentials come with the data.
+stream_io!(UnixStream, std_net::UnixStream, short_read_drains: false);
+
+impl UnixStream {
+    /// Connects to the socket at `path`. It waits, and can be interrupted, only while the
+    /// listener's queue is full.
+    pub fn connect(path: impl AsRef<Path>) -> io::Result<Self> {
+        wait(Self::connect_async(path))?
+    }
+
+    /// Like [`connect`](Self::connect), to an address that may be an abstract one.
+    pub fn connect_addr(address: &SocketAddr) -> io::Result<Self> {
+        wait(Self::connect_addr_async(address))?
+    }
+
+    /// The twin of [`connect`](Self::connect). If it is dropped, it has not connected.
+    pub async fn connect_async(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::connect_addr_async(&SocketAddr::from_pathname(path)?).await
+    }
+
+    /// The twin of [`connect_addr`](Self::connect_addr). If it is dropped, it has not connected.
+    pub async fn connect_addr_async(address: &SocketAddr) -> io::Result<Self> {
+        let (socket, address) = (open(Domain::UNIX, Type::STREAM)?, to_raw(address)?);
+        retry(|| socket.connect(&address)).await?;
+        Ok(Self(Pollable::new(socket.into())))
+    }
+
+    /// Two sockets that are connected to each other.
+    #[inline(never)]
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (a, b) = std_net::UnixStream::pair()?;
+        Ok((Self::from_new(a)?, Self::from_new(b)?))
+    }
+
+    /// Cheaper than `from_std`, since a new socket has no timeouts to take over.
+    pub(super) fn from_new(stream: std_net::UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true).map(|()| Self(Pollable::new(stream)))
+    }
+
+    delegate! {
+        /// This end's address.
+        fn local_addr() -> SocketAddr;
+        /// The other end's address.
+        fn peer_addr() -> SocketAddr;
+        /// Ends reading, writing or both. Calls that are waiting to do so return.
+        fn shutdown(how: Shutdown) -> ();
+    }
+}
+
+fn to_raw(address: &SocketAddr) -> io::Result<SockAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
+        use std::os::unix::ffi::OsStrExt;
+        return SockAddr::unix(std::ffi::OsStr::from_bytes(&[b"\0", name].concat()));
+    }
+    SockAddr::unix(address.as_pathname().unwrap_or(Path::new("")))
+}

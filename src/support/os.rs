@@ -1,0 +1,97 @@
+//! The system calls on descriptors that std has no safe form of.
+//!
+//! None is inlined: a task that migrates must not keep the address of `errno`.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::{io, ptr};
+
+fn checked<T: PartialOrd + Default>(result: T) -> io::Result<T> {
+    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Sets the mode of any kind of descriptor, and says whether it was non-blocking before.
+#[inline(never)]
+pub(crate) fn swap_nonblocking(fd: BorrowedFd<'_>, nonblocking: bool) -> io::Result<bool> {
+    // SAFETY: the descriptor is open, and neither command takes a pointer.
+    unsafe {
+        let flags = checked(libc::fcntl(fd.as_raw_fd(), libc::F_GETFL))?;
+        let wanted = flags & !libc::O_NONBLOCK | if nonblocking { libc::O_NONBLOCK } else { 0 };
+        checked(libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, wanted))?;
+        Ok(flags & libc::O_NONBLOCK != 0)
+    }
+}
+
+/// Runs `write` so that a reader who has gone is an error, whatever the program does with
+/// `SIGPIPE`. Only sockets have a flag for that.
+#[inline(never)]
+pub(crate) fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    struct Restore(MaybeUninit<libc::sigset_t>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: this is the mask that the kernel reported.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, self.0.as_ptr(), ptr::null_mut()) };
+        }
+    }
+
+    let (mut sigpipe, mut pending) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut restore = Restore(MaybeUninit::zeroed());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigemptyset(sigpipe.as_mut_ptr());
+        libc::sigaddset(sigpipe.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, sigpipe.as_ptr(), restore.0.as_mut_ptr());
+    }
+    write().inspect_err(|error| {
+        // SAFETY: as above. The signal is taken only if it is pending, so this does not block.
+        unsafe {
+            if error.kind() == io::ErrorKind::BrokenPipe
+                && libc::sigpending(pending.as_mut_ptr()) == 0
+                && libc::sigismember(pending.as_ptr(), libc::SIGPIPE) == 1
+            {
+                libc::sigwait(sigpipe.as_ptr(), &mut 0);
+            }
+        }
+    })
+}
+
+/// Reads from a file's own position, if the data is in the page cache.
+#[inline(never)]
+pub(crate) fn read_cached(file: BorrowedFd<'_>, buf: &mut [u8]) -> Option<usize> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        let slice = libc::iovec { iov_base: buf.as_mut_ptr().cast(), iov_len: buf.len() };
+        // SAFETY: the descriptor is open, and the slice describes `buf`.
+        let count = unsafe { libc::preadv2(file.as_raw_fd(), &slice, 1, -1, libc::RWF_NOWAIT) };
+        // Linux 5.9 and 5.10 can return zero before the end of the file.
+        usize::try_from(count).ok().filter(|&count| count > 0)
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    {
+        let _ = (file, buf);
+        None
+    }
+}
+
+/// A descriptor that becomes readable when the process exits.
+#[inline(never)]
+pub(crate) fn open_process(id: u32) -> io::Result<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes no pointer, and its result is a new descriptor.
+    unsafe {
+        let fd = checked(libc::syscall(libc::SYS_pidfd_open, id, 0))?;
+        Ok(std::os::fd::FromRawFd::from_raw_fd(fd as _))
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = id;
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[inline(never)]
+pub(crate) fn send_signal(process: u32, signal: libc::c_int) -> io::Result<()> {
+    // SAFETY: no preconditions.
+    checked(unsafe { libc::kill(process as _, signal) }).map(drop)
+}
