@@ -146,14 +146,14 @@ fn nanos(time: f64) -> String {
 /// A cache line's trip to another core and back. Between virtual cores it can change tenfold from
 /// one second to the next, and it bounds what two workers can do together.
 fn core_round_trip() -> f64 {
-    const TRIPS: u32 = 5000;
+    const TRIPS: u32 = 500;
+    const BATCHES: u32 = 40;
     let turn = AtomicU32::new(0);
     let play = |first: u32| {
-        for mine in (first..2 * TRIPS).step_by(2) {
+        for mine in (first..).step_by(2).take(TRIPS as usize) {
             for spins in 1u32.. {
                 match turn.load(Acquire) {
                     current if current == mine => break,
-                    // In case the two threads share a core.
                     _ if spins.is_multiple_of(1024) => thread::yield_now(),
                     _ => spin_loop(),
                 }
@@ -162,9 +162,11 @@ fn core_round_trip() -> f64 {
         }
         TRIPS.into()
     };
+    let starts = (0..BATCHES).map(|batch| 2 * TRIPS * batch);
     thread::scope(|s| {
-        s.spawn(|| play(1));
-        timed(|| play(0))
+        s.spawn(|| starts.clone().map(|start| play(start + 1)).sum::<u64>());
+        // The best batch, since the two threads may share a core at first.
+        starts.clone().map(|start| timed(|| play(start))).fold(f64::MAX, f64::min)
     })
 }
 

@@ -15,10 +15,6 @@ use super::readiness::{Done, Operation, Readiness};
 use crate::reactor::{self, Direction};
 use crate::wait::{Caller, Deadline, Limit, block_as, fresh_now, pend};
 
-/// What a system call takes from the task's budget. More than a call that stays in user space,
-/// so that a task whose socket is always ready yields about as often in time.
-const SYSCALL_COST: i32 = 4;
-
 pub(crate) struct Pollable<T> {
     /// Declared first, so that the descriptor is deregistered before it is closed.
     watch: Watch,
@@ -206,7 +202,7 @@ impl Watch {
         timeout: Option<Duration>,
         attempt: impl FnMut(bool) -> io::Result<Done<R>>,
     ) -> io::Result<R> {
-        let caller = Caller::enter(true, SYSCALL_COST)?;
+        let caller = Caller::enter(true, 1)?;
         let until = timeout.map_or(Deadline::NEVER, |timeout| fresh_now().plus(timeout));
         block_as(caller, self.operation(direction, true, attempt), Limit::until(until))?
     }

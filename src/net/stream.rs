@@ -2,10 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::AsFd;
 
 use socket2::SockRef;
+
+use crate::io::Done;
+use crate::support::os::receive;
 
 /// A write to a closed connection has to be an error, whatever the program does with `SIGPIPE`.
 /// Apple's systems have an option for that, which std and socket2 set.
@@ -15,7 +18,7 @@ const NO_SIGPIPE: libc::c_int = libc::MSG_NOSIGNAL;
 const NO_SIGPIPE: libc::c_int = 0;
 
 /// The kernel refuses more slices than this in one call.
-pub(super) const MOST_SLICES: usize = 1024;
+const MOST_SLICES: usize = 1024;
 
 #[inline]
 pub(super) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
@@ -26,34 +29,59 @@ pub(super) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Res
     SockRef::from(socket).send_vectored_with_flags(&bufs[..bufs.len().min(MOST_SLICES)], NO_SIGPIPE)
 }
 
-/// Declares `Read`, `Write` and their twins. If a `short_read_drains` the socket, the next read
-/// waits for an edge without asking the kernel, so that a request costs one read and not two.
+/// Reads whose result says whether they have drained the socket. The next read then waits for an
+/// edge without asking the kernel, so that a request costs one read and not two.
+pub(super) trait Drain {
+    fn read_into(&self, buf: &mut [u8]) -> io::Result<Done<usize>> {
+        self.read_into_slices(&mut [IoSliceMut::new(buf)])
+    }
+
+    fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>>;
+}
+
+#[inline]
+fn drained_if_short(count: usize, room: usize) -> Done<usize> {
+    Done { value: count, drained: 0 < count && count < room }
+}
+
+fn usable<'s, 'b>(bufs: &'s mut [IoSliceMut<'b>]) -> (&'s mut [IoSliceMut<'b>], usize) {
+    let slices = bufs.len().min(MOST_SLICES);
+    let room = bufs[..slices].iter().map(|buf| buf.len()).sum();
+    (&mut bufs[..slices], room)
+}
+
+impl Drain for std::net::TcpStream {
+    #[inline]
+    fn read_into(&self, buf: &mut [u8]) -> io::Result<Done<usize>> {
+        (&*self).read(buf).map(|count| drained_if_short(count, buf.len()))
+    }
+
+    fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>> {
+        let (bufs, room) = usable(bufs);
+        (&*self).read_vectored(bufs).map(|count| drained_if_short(count, room))
+    }
+}
+
+/// A read also stops short where descriptors or credentials come with the data. Linux says so.
+impl Drain for std::os::unix::net::UnixStream {
+    fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>> {
+        let (bufs, room) = usable(bufs);
+        let (count, cut_short) = receive(self.as_fd(), bufs)?;
+        Ok(drained_if_short(
+            count,
+            if cut_short || !cfg!(target_os = "linux") { count } else { room },
+        ))
+    }
+}
+
+/// Declares `Read`, `Write` and their twins.
 macro_rules! stream_io {
-    ($name:ident, $std:ty, short_read_drains: $drains:literal) => {
+    ($name:ident) => {
         const _: () = {
             use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 
-            use $crate::io::Done;
-            use $crate::net::stream::{MOST_SLICES, send, send_vectored};
+            use $crate::net::stream::{Drain, send, send_vectored};
             use $crate::reactor::Direction;
-
-            #[inline]
-            fn done(count: usize, room: usize) -> Done<usize> {
-                Done { value: count, drained: $drains && 0 < count && count < room }
-            }
-
-            #[inline]
-            fn read(mut socket: &$std, buf: &mut [u8]) -> io::Result<Done<usize>> {
-                socket.read(buf).map(|count| done(count, buf.len()))
-            }
-
-            fn read_vectored(
-                mut socket: &$std,
-                bufs: &mut [IoSliceMut<'_>],
-            ) -> io::Result<Done<usize>> {
-                let room = bufs.iter().take(MOST_SLICES).map(|buf| buf.len()).sum();
-                socket.read_vectored(bufs).map(|count| done(count, room))
-            }
 
             impl $name {
                 /// The twin of `read`. Dropping it loses nothing.
@@ -61,7 +89,7 @@ macro_rules! stream_io {
                     &self,
                     buf: &mut [u8],
                 ) -> impl Future<Output = io::Result<usize>> + Send {
-                    self.0.call_draining_async(Direction::Read, |socket| read(socket, buf))
+                    self.0.call_draining_async(Direction::Read, |socket| socket.read_into(buf))
                 }
 
                 /// The twin of `read_vectored`. Dropping it loses nothing.
@@ -69,8 +97,9 @@ macro_rules! stream_io {
                     &self,
                     bufs: &mut [IoSliceMut<'_>],
                 ) -> impl Future<Output = io::Result<usize>> + Send {
-                    self.0
-                        .call_draining_async(Direction::Read, |socket| read_vectored(socket, bufs))
+                    self.0.call_draining_async(Direction::Read, |socket| {
+                        socket.read_into_slices(bufs)
+                    })
                 }
 
                 /// The twin of `read_exact`. Dropping it loses count of what it has read.
@@ -131,11 +160,11 @@ macro_rules! stream_io {
 
             impl Read for &$name {
                 fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-                    self.0.call_draining(Direction::Read, |socket| read(socket, buf))
+                    self.0.call_draining(Direction::Read, |socket| socket.read_into(buf))
                 }
 
                 fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-                    self.0.call_draining(Direction::Read, |socket| read_vectored(socket, bufs))
+                    self.0.call_draining(Direction::Read, |socket| socket.read_into_slices(bufs))
                 }
             }
 

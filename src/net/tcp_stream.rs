@@ -22,7 +22,7 @@ pub struct TcpStream(pub(super) Pollable<std::net::TcpStream>);
 
 socket_basics!(TcpStream, std::net::TcpStream);
 socket_transfers!(TcpStream);
-stream_io!(TcpStream, std::net::TcpStream, short_read_drains: true);
+stream_io!(TcpStream);
 
 impl TcpStream {
     /// Connects to the first of the addresses that accepts. An interruption ends the whole call.

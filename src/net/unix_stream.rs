@@ -26,8 +26,7 @@ pub struct UnixStream(Pollable<std_net::UnixStream>);
 
 socket_basics!(UnixStream, std_net::UnixStream);
 socket_transfers!(UnixStream);
-// A read also stops short where descriptors or credentials come with the data.
-stream_io!(UnixStream, std_net::UnixStream, short_read_drains: false);
+stream_io!(UnixStream);
 
 impl UnixStream {
     /// Connects to the socket at `path`. It waits, and can be interrupted, only while the

@@ -17,6 +17,9 @@ const SHORTEST_SPIN: Duration = Duration::from_micros(2);
 /// for may be among them.
 const SELFISH_SPIN: Duration = Duration::from_micros(10);
 
+/// A socket that is ready within this time has cost less CPU to spin for than to sleep for.
+const PROMPT_IO: Duration = Duration::from_micros(20);
+
 /// A sleep that another thread ends within this time suggests trying to spin again.
 const SHORT_SLEEP: Duration = Duration::from_micros(200);
 
@@ -26,6 +29,7 @@ const DEEPEST_DOUBT: u32 = 256;
 /// How many times a task that is about to park looks for its notification first: a microsecond
 /// or two.
 const LINGERING_LOOKS: u32 = 100;
+const LINGER_PAUSE: u8 = 32;
 
 const LONGEST_NAP: Duration = Duration::from_micros(400);
 
@@ -40,6 +44,8 @@ pub(super) struct Idler {
     /// How many short sleeps it takes to try spinning again, and how many there have been.
     doubt: Cell<u32>,
     short_sleeps: Cell<u32>,
+    /// How many chances to linger are passed over, after one that did not pay.
+    linger_pause: Cell<u8>,
     nap: Cell<Duration>,
     arrivals: Cell<u32>,
 }
@@ -50,6 +56,7 @@ impl Idler {
             spin: Cell::new(Duration::ZERO),
             doubt: Cell::new(1),
             short_sleeps: Cell::new(0),
+            linger_pause: Cell::new(0),
             nap: Cell::new(FIRST_NAP),
             arrivals: Cell::new(0),
         }
@@ -110,17 +117,22 @@ impl Worker {
             && self.idler.spin.get() == LONGEST_SPIN
             && self.host.get().is_none()
             && !self.has_work()
+            && self.idler.linger_pause.replace(self.idler.linger_pause.get().saturating_sub(1)) == 0
     }
 
     /// Spins briefly, until `done` or until there is other work.
     #[inline]
     pub(crate) fn linger(&self, done: impl Fn() -> bool) {
         for _ in 0..LINGERING_LOOKS {
-            if done() || self.has_work() {
+            if done() {
                 return;
+            }
+            if self.has_work() {
+                break;
             }
             hint::spin_loop();
         }
+        self.idler.linger_pause.set(LINGER_PAUSE);
     }
 
     /// With `before_queue`, something else is about to run ahead of the worker's queue.
@@ -154,13 +166,16 @@ impl Worker {
             }
             let now = self.read_clock();
             let spun = now.since(*start.get_or_insert(now));
+            self.serve_reactor(Duration::ZERO);
+            if self.has_local_work() {
+                if self.spins_for_io() && spun < PROMPT_IO {
+                    self.idler.spin_paid();
+                    return None;
+                }
+                break;
+            }
             if now >= next_look {
                 next_look = now.plus(SHORT_PATIENCE);
-                self.serve_reactor(SHORT_PATIENCE);
-                // The kernel would have ended a sleep for this with less CPU than a spin takes.
-                if self.has_local_work() {
-                    break;
-                }
                 if let Some(task) = self.try_steal(PEERS_PER_LOOK) {
                     return Some(task);
                 }
@@ -176,28 +191,36 @@ impl Worker {
         None
     }
 
+    /// Tasks on different workers may be talking through a socket. A lone worker's sockets are fed
+    /// from outside, and sleeping lets their events gather into batches.
+    fn spins_for_io(&self) -> bool {
+        !self.alone && self.reactor().has_sources()
+    }
+
     fn sleep(&self) {
         let processor = &*self.processor;
-        let start = self.read_clock();
+        let start = self.now();
         processor.begin_sleep(self.index);
         let mut until = self.next_duty();
         if !self.alone && self.takes_watch() {
             let nap = self.idler.nap.get();
             self.idler.nap.set((2 * nap).min(LONGEST_NAP));
-            until = until.min(start.plus(nap));
+            until = until.min(self.read_clock().plus(nap));
         }
         let peer = self.peer();
         // Whoever brings work or stops the processor after this check sees that we sleep.
         if peer.mailbox().has_mail() || peer.queue.may_have_tasks() || processor.has_stopped() {
             until = Deadline::PAST;
         }
-        let timeout = (until != Deadline::NEVER).then(|| until.since(start));
+        let timeout = (until != Deadline::NEVER).then(|| until.since(self.read_clock()));
         self.driver.borrow_mut().poll(timeout);
         let roused = !processor.end_sleep(self.index);
-        if self.read_clock().since(start) < SHORT_SLEEP && roused {
+        // Counted from the last reading of the clock, and so a little long.
+        let slept = self.read_clock().since(start);
+        self.dispatch_events();
+        if slept < SHORT_SLEEP && (roused || (self.spins_for_io() && self.has_local_work())) {
             self.idler.slept_briefly();
         }
-        self.dispatch_events();
         self.serve_reactor(Duration::MAX);
     }
 

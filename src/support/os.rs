@@ -2,9 +2,10 @@
 //!
 //! None is inlined: a task that migrates must not keep the address of `errno`.
 
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::{io, ptr};
+use std::ptr;
 
 fn checked<T: PartialOrd + Default>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -54,6 +55,23 @@ pub(crate) fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::R
             }
         }
     })
+}
+
+/// Reads from a stream socket, and says whether it dropped descriptors or credentials that came
+/// with the data.
+#[inline(never)]
+pub(crate) fn receive(
+    socket: BorrowedFd<'_>,
+    bufs: &mut [IoSliceMut<'_>],
+) -> io::Result<(usize, bool)> {
+    // SAFETY: all zeroes is a valid `msghdr`, and an `IoSliceMut` is an `iovec`.
+    unsafe {
+        let mut message: libc::msghdr = std::mem::zeroed();
+        message.msg_iov = bufs.as_mut_ptr().cast();
+        message.msg_iovlen = bufs.len() as _;
+        let count = checked(libc::recvmsg(socket.as_raw_fd(), &mut message, 0))?;
+        Ok((count as usize, message.msg_flags & libc::MSG_CTRUNC != 0))
+    }
 }
 
 /// Reads from a file's own position, if the data is in the page cache.

@@ -108,6 +108,13 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
         unsafe { !self.queue().is_empty(&self.guard) }
     }
 
+    /// The [value](Self::enqueue_with) of the first waiter in the lane, if there is one.
+    #[inline]
+    pub fn front_value(&self) -> Option<u32> {
+        // SAFETY: see `has_waiters`.
+        unsafe { self.queue().front_value(&self.guard) }
+    }
+
     /// Puts `waiter` at the back of the lane.
     ///
     /// # Panics
@@ -147,7 +154,8 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
     /// Notifies all who are in the lane now, and counts them.
     #[inline]
     pub fn notify_all(self) -> usize {
-        self.notify_while(|_, _| true)
+        // SAFETY: see `has_waiters`.
+        unsafe { self.queue().notify_all(self.guard) }
     }
 
     /// Notifies waiters from the front for as long as `chosen` agrees, and counts them. It is

@@ -5,6 +5,7 @@
 //! may return at once, while the notifier is still waking it.
 
 use std::cell::{Cell, UnsafeCell};
+use std::iter;
 use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -201,6 +202,12 @@ impl Queue {
         unsafe { self.nodes(guard) }.is_empty()
     }
 
+    #[inline]
+    pub(super) unsafe fn front_value(&self, guard: &SpinGuard<'_>) -> Option<u32> {
+        // SAFETY: the caller's promise. Linked nodes have their values.
+        unsafe { self.nodes(guard).front().get().map(|node| node.value.get().assume_init()) }
+    }
+
     /// Also requires that `node` stays in place, and the lock alive, until the node is dropped.
     #[inline]
     pub(super) unsafe fn push(
@@ -252,15 +259,30 @@ impl Queue {
     #[inline]
     pub(super) unsafe fn notify_one(&self, guard: SpinGuard<'_>) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { !self.is_empty(&guard) && self.notify_first(guard) }
+        unsafe { !self.is_empty(&guard) && self.notify_first(guard, NOTIFIED_ALONE) }
+    }
+
+    #[inline]
+    pub(super) unsafe fn notify_all(&self, guard: SpinGuard<'_>) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let front = self.nodes(&guard).front();
+            match (front.is_null(), front.peek_next().is_null()) {
+                (true, _) => 0,
+                // A socket usually has one waiter, which needs no batch.
+                (false, true) => self.notify_first(guard, NOTIFIED_IN_BATCH).into(),
+                (false, false) => self.notify_while(guard, |_| true),
+            }
+        }
     }
 
     #[inline(never)]
-    unsafe fn notify_first(&self, guard: SpinGuard<'_>) -> bool {
+    unsafe fn notify_first(&self, guard: SpinGuard<'_>, state: u8) -> bool {
         // SAFETY: the caller's promise.
-        let waker = unsafe { self.notify_front(&guard, NOTIFIED_ALONE) };
+        let waker = unsafe { self.notify_front(&guard, state) };
         drop(guard);
-        waker.flatten().into_iter().for_each(Waker::wake);
+        // Its panic is not the notifier's, who may be in the middle of its own work.
+        waker.flatten().into_iter().for_each(|waker| contain_panic(|| waker.wake()));
         true
     }
 
@@ -278,10 +300,9 @@ impl Queue {
         let guard = batch.guard.as_mut().expect("just set");
         let mut count = 0;
         // SAFETY: the caller's promise, and `batch` empties its queue under the same lock before
-        // that goes out of scope. Linked nodes have their values.
+        // that goes out of scope.
         unsafe {
-            let front = || self.nodes(guard).front().get().map(|n| n.value.get().assume_init());
-            while front().is_some_and(&mut chosen)
+            while self.front_value(guard).is_some_and(&mut chosen)
                 && let Some(node) = self.nodes(guard).pop_front()
             {
                 node.in_batch.set(true);
@@ -304,14 +325,21 @@ impl Drop for Batch<'_> {
     fn drop(&mut self) {
         let Some(mut guard) = self.guard.take() else { return };
         let lock = guard.lock();
-        // SAFETY: the nodes in the queue name this lock.
-        while let Some(waker) = unsafe { self.queue.notify_front(&guard, NOTIFIED_IN_BATCH) } {
-            let Some(waker) = waker else { continue };
-            // SAFETY: as above.
-            let last = unsafe { self.queue.is_empty(&guard) };
+        loop {
+            // Several for each hold of the lock, for which those already woken will be competing.
+            let mut wakers = [const { None }; 16];
+            // SAFETY: the nodes in the queue name this lock.
+            let notify = || unsafe { self.queue.notify_front(&guard, NOTIFIED_IN_BATCH) };
+            let mut count = 0;
+            for waker in iter::from_fn(notify).flatten().take(wakers.len()) {
+                wakers[count] = Some(waker);
+                count += 1;
+            }
             drop(guard);
-            contain_panic(|| waker.wake());
-            if last {
+            for waker in wakers[..count].iter_mut().filter_map(Option::take) {
+                contain_panic(|| waker.wake());
+            }
+            if count < wakers.len() {
                 return;
             }
             guard = lock.lock();

@@ -217,3 +217,29 @@ fn copy_bidirectional_is_idle_only_when_nothing_moves_either_way() {
         }
     });
 }
+
+#[test]
+fn data_behind_a_passed_descriptor_is_read() {
+    /// A control message that passes one descriptor.
+    #[repr(C)]
+    struct Rights(libc::cmsghdr, i32);
+
+    on(1, || {
+        let (mut near, mut far) = UnixStream::pair().unwrap();
+        let reader = spawn(move || [(); 2].map(|()| far.read(&mut [0; 100]).unwrap()));
+        settle();
+        // SAFETY: all zeroes is a valid header, and the bytes are those of `rights`.
+        let control = unsafe {
+            let mut rights = Rights(std::mem::zeroed(), 2);
+            (rights.0.cmsg_level, rights.0.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+            rights.0.cmsg_len = libc::CMSG_LEN(4) as _;
+            std::slice::from_raw_parts((&raw const rights).cast::<u8>(), rights.0.cmsg_len as _)
+                .to_vec()
+        };
+        let data = [io::IoSlice::new(b"a")];
+        let message = socket2::MsgHdr::new().with_buffers(&data).with_control(&control);
+        socket2::SockRef::from(&near).sendmsg(&message, 0).unwrap();
+        near.write_all(b"bc").unwrap();
+        assert_eq!(reader.join().unwrap(), [1, 2]);
+    });
+}

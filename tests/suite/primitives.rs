@@ -383,3 +383,23 @@ fn an_interval_keeps_its_grid_and_skips_what_it_missed() {
         assert_eq!(with_timeout(ms(1), || once.tick()), Err(TimedOut));
     });
 }
+
+#[test]
+fn room_for_several_reaches_every_waiting_sender_and_none_is_starved() {
+    on(1, || {
+        let (tx, rx) = channel::bounded(4);
+        (0..4).for_each(|_| tx.send(0).unwrap());
+        scope(|s| {
+            let tx = &tx;
+            let waiting = [1, 2, 3, 4].map(|n| s.spawn(move || tx.send(n)));
+            settle();
+            assert_eq!(rx.try_iter().count(), 4);
+            assert!(task::join_all(waiting).into_iter().all(|sent| sent.unwrap().is_ok()));
+
+            s.spawn(|| while tx.send(0).is_ok() {});
+            s.spawn(|| tx.send(9));
+            assert!(rx.iter().take(100).any(|message| message == Ok(9)));
+            s.cancel();
+        });
+    });
+}

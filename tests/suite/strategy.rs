@@ -226,7 +226,9 @@ fn a_waker_in_a_batch_may_drop_the_other_futures_of_that_batch() {
             assert!(wakes.poll(other.as_mut()).is_pending());
             others.lock().unwrap().push(other);
         }
-        assert_eq!((LIST.lock().notify_all(), wakes.get()), (51, 0));
+        assert_eq!(LIST.lock().notify_all(), 51);
+        // The first few had their wakers taken along with its own.
+        assert!(wakes.get() < 50 && !LIST.lock().has_waiters());
     });
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::shared::{Locked, OFFERERS, SENDERS, Shared, channel_end, hand_out_room};
+use super::shared::{Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_out_room};
 use super::{RecvError, TryRecvError};
 use crate::wait::exports::{WaitError, with_timeout};
 use crate::wait::{Limit, WaitStrategy, Waiter, block, pend, pend_then};
@@ -74,7 +74,7 @@ impl<T> Receiver<T> {
         let mut state = self.0.list.lock();
         let more = state.messages.len().min(limit - 1);
         into.extend(state.messages.drain(..more));
-        state.lane(SENDERS).notify_while(|state, _| state.reserve());
+        state.lane(SENDERS).notify_while(State::hand_to);
         1 + more
     }
 
@@ -117,7 +117,10 @@ fn take<'a, T>(mut state: Locked<'a, T>, lending: &mut bool) -> Result<T, Locked
     let Some((number, message)) = state.offers.pop_front() else { return Err(state) };
     state.limit -= usize::from(mem::take(lending));
     // A sender that has been interrupted has left the lane, and will find its offer gone.
-    state.lane(OFFERERS).notify_while(|_, waiting| waiting == number);
+    let offerers = state.lane(OFFERERS);
+    if offerers.front_value() == Some(number) {
+        offerers.notify_one();
+    }
     Ok(message)
 }
 

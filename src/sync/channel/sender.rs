@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::{fmt, mem};
 
 use super::shared::{
-    Locked, OFFERERS, RECEIVERS, SENDERS, Shared, channel_end, deliver, hand_out_room,
+    Locked, OFFERERS, RECEIVERS, SENDERS, Shared, State, channel_end, deliver, hand_out_room,
 };
 use super::{SendError, TrySendError};
 use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend_then};
@@ -23,7 +23,7 @@ impl<T> Sender<T> {
     /// sent, and comes back in the error.
     #[inline]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let mut send = Send::new(&self.0, Some(message));
+        let mut send = Send::new(&self.0, Some(message), true);
         match block(&mut send, Limit::AMBIENT) {
             Ok(progress) => send.finish(progress),
             Err(error) => Err(SendError::Interrupted(send.take_message(), error)),
@@ -34,7 +34,7 @@ impl<T> Sender<T> {
     /// already taken it. Where that matters, use [`reserve_async`](Self::reserve_async).
     #[inline]
     pub fn send_async(&self, message: T) -> impl Future<Output = Result<(), SendError<T>>> {
-        pend_then(Send::new(&self.0, Some(message)), Send::finish)
+        pend_then(Send::new(&self.0, Some(message), false), Send::finish)
     }
 
     /// Sends `message` if there is room now.
@@ -57,13 +57,15 @@ impl<T> Sender<T> {
     /// # Errors
     /// If the channel is closed, or the caller is interrupted first.
     pub fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
-        let progress = block(Send::new(&self.0, None), Limit::AMBIENT);
+        let progress = block(Send::new(&self.0, None, true), Limit::AMBIENT);
         progress.map_err(|error| SendError::Interrupted((), error))?.into_permit()
     }
 
     /// The twin of [`reserve`](Self::reserve). Dropping it loses nothing but its turn.
     pub fn reserve_async(&self) -> impl Future<Output = Result<Permit<'_, T>, SendError<()>>> {
-        pend_then(Send::new(&self.0, None), |_, progress: Progress<'_, T>| progress.into_permit())
+        pend_then(Send::new(&self.0, None, false), |_, progress: Progress<'_, T>| {
+            progress.into_permit()
+        })
     }
 
     /// Sets room for one message aside, if there is any now.
@@ -127,6 +129,8 @@ struct Send<'a, T> {
     message: Option<T>,
     /// The number of the offer that holds the message.
     offer: Option<u32>,
+    /// The caller is a task or thread, and not a future.
+    blocks: bool,
 }
 
 enum Progress<'a, T> {
@@ -146,8 +150,8 @@ impl<'a, T> Progress<'a, T> {
 
 impl<'a, T> Send<'a, T> {
     #[inline]
-    fn new(channel: &'a Shared<T>, message: Option<T>) -> Self {
-        Self { channel, message, offer: None }
+    fn new(channel: &'a Shared<T>, message: Option<T>, blocks: bool) -> Self {
+        Self { channel, message, offer: None, blocks }
     }
 
     fn take_message(&mut self) -> T {
@@ -166,7 +170,7 @@ impl<'a, T> Send<'a, T> {
     #[inline(never)]
     fn enqueue(&mut self, mut state: Locked<'a, T>, waiter: &Waiter<'a>) {
         let Some(message) = self.message.take_if(|_| self.channel.capacity == 0) else {
-            return state.lane(SENDERS).enqueue(waiter);
+            return state.lane(SENDERS).enqueue_with(waiter, self.blocks.into());
         };
         let number = state.next_offer;
         state.next_offer = number.wrapping_add(1);
@@ -175,6 +179,16 @@ impl<'a, T> Send<'a, T> {
         let mut offerers = state.lane(OFFERERS);
         offerers.enqueue_with(waiter, number);
         offerers.lane(RECEIVERS).notify_one();
+    }
+
+    /// Takes the room that it has been handed.
+    fn arrive(&self) -> Permit<'a, T> {
+        if self.blocks {
+            let mut state = self.channel.list.lock();
+            state.sender_on_its_way = false;
+            state.lane(SENDERS).notify_while(State::hand_to);
+        }
+        Permit(self.channel)
     }
 
     /// Takes the message back, unless a receiver has it.
@@ -215,7 +229,7 @@ impl<'a, T> WaitStrategy<'a> for Send<'a, T> {
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Progress<'a, T>> {
         match (self.offer.take(), source) {
             (Some(number), _) => self.withdraw(number),
-            (None, WakeupSource::Notified) => Poll::Ready(Progress::Reserved(Permit(self.channel))),
+            (None, WakeupSource::Notified) => Poll::Ready(Progress::Reserved(self.arrive())),
             (None, _) => Poll::Pending,
         }
     }

@@ -4,6 +4,10 @@
 //! a notified receiver only tries again, so that a message never sits in a future that may be
 //! dropped.
 //!
+//! While a task or thread that has been handed room is on its way, further room is left for running
+//! senders to fill in a burst, and it wakes the next when it arrives. Otherwise a full channel would
+//! cost a wake-up for each message. A future may never be polled, and so holds nobody up.
+//!
 //! A rendezvous has no room of its own. A sender leaves an *offer* and waits until it is taken.
 //! For `try_send` and `reserve`, each waiting receiver lends room for one message.
 
@@ -18,6 +22,7 @@ const PREALLOCATED_BYTES: usize = 64 << 10;
 
 // The lanes.
 pub(super) const RECEIVERS: usize = 0;
+/// Each with a value that says whether it is a task or thread.
 pub(super) const SENDERS: usize = 1;
 /// In the order of `State::offers`, each with its offer's number.
 pub(super) const OFFERERS: usize = 2;
@@ -34,6 +39,7 @@ pub(super) struct State<T> {
     /// The capacity, or for a rendezvous the number of waiting receivers.
     pub(super) limit: usize,
     pub(super) closed: bool,
+    pub(super) sender_on_its_way: bool,
     pub(super) offers: VecDeque<(u32, T)>,
     pub(super) next_offer: u32,
     pub(super) senders: usize,
@@ -54,6 +60,14 @@ impl<T> State<T> {
         self.reserved += usize::from(has_room);
         has_room
     }
+
+    /// Sets room aside for the waiting sender with this value, if it is to be notified now.
+    #[inline]
+    pub(super) fn hand_to(&mut self, is_blocked: u32) -> bool {
+        let handed = !self.sender_on_its_way && self.reserve();
+        self.sender_on_its_way |= handed && is_blocked != 0;
+        handed
+    }
 }
 
 impl<T> Shared<T> {
@@ -65,6 +79,7 @@ impl<T> Shared<T> {
             reserved: 0,
             limit: capacity,
             closed: false,
+            sender_on_its_way: false,
             offers: VecDeque::with_capacity(usize::from(capacity == 0)),
             next_offer: 0,
             senders: 1,
@@ -92,7 +107,7 @@ pub(super) fn deliver<T>(mut state: Locked<'_, T>, message: T) {
 #[inline]
 pub(super) fn hand_out_room<T>(state: Locked<'_, T>) {
     let mut senders = state.lane(SENDERS);
-    if senders.has_waiters() && senders.reserve() {
+    if senders.front_value().is_some_and(|first| senders.hand_to(first)) {
         senders.notify_one();
     }
 }
