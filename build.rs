@@ -1,4 +1,4 @@
-//! Picks the assembly for the target, detects AddressSanitizer, and refuses unsupported targets.
+//! Picks the assembly for the target, sets the crate's cfgs, and refuses unsupported targets.
 
 use std::env;
 
@@ -8,7 +8,7 @@ const ARCHITECTURES: &[&str] =
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan)");
+    println!("cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan, fibrant_poll_io)");
 
     let cfg = |key: &str| env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
     let lists = |key: &str, value: &str| cfg(key).split(',').any(|item| item == value);
@@ -32,6 +32,11 @@ fn main() {
     if has_asm {
         println!("cargo::rustc-cfg=fibrant_asm");
         println!("cargo::rustc-env=FIBRANT_ASM=asm/{arch}");
+    }
+
+    // Each of these features has I/O traits with `poll_*` methods.
+    if ["tokio", "futures-io", "hyper"].iter().any(|feature| lists("FEATURE", feature)) {
+        println!("cargo::rustc-cfg=fibrant_poll_io");
     }
 
     if lists("SANITIZE", "address") {

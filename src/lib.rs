@@ -24,6 +24,8 @@
 //! [deadline](with_timeout), and then returns a [`WaitError`]. A stack is never unwound for it. A
 //! call that can finish without waiting does so even then, up to 128 times in a row.
 //!
+//! Crates that are written for tokio, hyper or `futures` work inside tasks: see [`compat`].
+//!
 //! Tasks are not pre-empted, and those of one worker share its thread-locals and OS locks.
 //! [`spawn`] says what follows from that.
 
@@ -34,6 +36,7 @@ mod reactor;
 mod scheduler;
 mod support;
 
+pub mod compat;
 pub mod fs;
 pub mod io;
 pub mod net;

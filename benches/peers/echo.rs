@@ -1,15 +1,15 @@
 //! A server's CPU time for each 64-byte request. Each server is a process of its own, on one core,
 //! and the client is on another.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use mio::{Events, Interest, Poll, Token};
 
-use crate::harness::{Filter, Round, medians};
+use crate::common::{Round, Server, become_client, become_server, medians};
+use crate::harness::Filter;
 
 const SERVERS: [&str; 6] = ["tokio", "tokio-local", "may", "mio", "fibrant", "fibrant-async"];
 const CONNECTIONS: usize = 100;
@@ -24,8 +24,10 @@ pub fn run(filter: &Filter) {
     if !filter.admits("echo", "echo") {
         return;
     }
-    let servers = SERVERS.map(Server::start);
-    pin_to_core(1);
+    let servers = SERVERS.map(Server::start).map(|server| {
+        ([(); CONNECTIONS].map(|()| TcpStream::connect(server.address).unwrap()), server)
+    });
+    become_client();
     println!("\necho, workers: 1. Server CPU nanoseconds for each request.\n");
     println!(
         "|                   |  tokio |    may | bare mio | fibrant | ratio |  async | ratio | target |"
@@ -35,7 +37,9 @@ pub fn run(filter: &Filter) {
     );
     let loads: [(_, Load); 2] = [("saturated", saturate), ("1,000 each second", trickle)];
     for (name, load) in loads {
-        let mut rounds = servers.each_ref().map(|server| server.round(load));
+        let mut rounds = servers.each_ref().map(|(clients, server)| {
+            Box::new(move || server.cost_of(|| load(clients))) as Round<'_>
+        });
         let [multi, local, may, mio, closure, future] = medians(&mut rounds)[..] else {
             unreachable!()
         };
@@ -84,66 +88,8 @@ fn receive(mut connection: &TcpStream) {
     assert_eq!(reply, REQUEST);
 }
 
-struct Server {
-    process: Child,
-    connections: Vec<TcpStream>,
-}
-
-impl Server {
-    fn start(kind: &str) -> Self {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.arg(format!("serve={kind}")).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = command.spawn().unwrap();
-        let address: SocketAddr = read_line(&mut process).parse().unwrap();
-        let connect = |_| TcpStream::connect(address).unwrap();
-        Self { process, connections: (0..CONNECTIONS).map(connect).collect() }
-    }
-
-    fn round(&self, load: Load) -> Round<'_> {
-        Box::new(move || {
-            let before = cpu_time(self.process.id());
-            let requests = load(&self.connections);
-            (cpu_time(self.process.id()) - before).as_nanos() as f64 / requests as f64
-        })
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // Waiting closes its stdin, on which it exits.
-        self.process.wait().unwrap();
-    }
-}
-
-fn read_line(process: &mut Child) -> String {
-    BufReader::new(process.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
-}
-
-fn cpu_time(process: u32) -> Duration {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: both pointers are to locals.
-    unsafe {
-        assert_eq!(libc::clock_getcpuclockid(process as _, &mut clock), 0);
-        assert_eq!(libc::clock_gettime(clock, &mut time), 0);
-    }
-    Duration::new(time.tv_sec as _, time.tv_nsec as _)
-}
-
-fn pin_to_core(core: usize) {
-    // SAFETY: all zeroes is an empty set, and the size is that of the set.
-    unsafe {
-        let mut cores: libc::cpu_set_t = std::mem::zeroed();
-        libc::CPU_SET(core, &mut cores);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0, "needs two cores");
-    }
-}
-
 pub fn serve(kind: &str) {
-    pin_to_core(0);
-    thread::spawn(|| {
-        let _ = std::io::stdin().read(&mut [0]);
-        std::process::exit(0);
-    });
+    become_server();
     let fibrant = || fibrant::TaskProcessor::builder().workers(1).build().unwrap();
     match kind {
         "tokio" => serve_tokio(tokio::runtime::Builder::new_multi_thread()),

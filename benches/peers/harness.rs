@@ -1,4 +1,4 @@
-//! Interleaved rounds, medians, and the tables.
+//! The runtimes, and the tables.
 
 use std::hint::{black_box, spin_loop};
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use fibrant::TaskProcessor;
 use tokio::runtime::{Builder, Runtime};
 
-const ROUNDS: usize = 9;
+use crate::common::{Round, medians};
 
 pub struct Filter(pub Vec<String>);
 
@@ -18,25 +18,6 @@ impl Filter {
     pub fn admits(&self, table: &str, row: &str) -> bool {
         self.0.is_empty() || self.0.iter().any(|word| table == word || row.contains(word))
     }
-}
-
-/// One round of a workload on one runtime. It gives nanoseconds for each operation.
-pub type Round<'a> = Box<dyn FnMut() -> f64 + 'a>;
-
-/// The median of each contender, after a round to warm up. They take turns, so that a noisy
-/// moment falls on all of them.
-pub fn medians(contenders: &mut [Round<'_>]) -> Vec<f64> {
-    let mut samples = vec![Vec::new(); contenders.len()];
-    for _ in 0..=ROUNDS {
-        for (round, samples) in contenders.iter_mut().zip(&mut samples) {
-            samples.push(round());
-        }
-    }
-    let median = |mut samples: Vec<f64>| {
-        samples[1..].sort_by(f64::total_cmp);
-        samples[1 + ROUNDS / 2]
-    };
-    samples.into_iter().map(median).collect()
 }
 
 /// All with default settings but for the worker count.

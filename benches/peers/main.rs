@@ -3,6 +3,8 @@
 
 mod async_tasks;
 mod closure_tasks;
+#[path = "../common/mod.rs"]
+mod common;
 mod echo;
 mod harness;
 mod may_tasks;

@@ -18,8 +18,7 @@ use crate::io::{forward_read, forward_write, retry};
 use crate::support::os::read_cached;
 use crate::sync::{Mutex, OwnedMutexGuard};
 use crate::task::offload::{change, query};
-use crate::wait::Caller;
-use crate::wait::exports::wait;
+use crate::wait::{Caller, wait_own};
 
 /// The most that one call moves through the pool, which has to copy it.
 const LARGEST_TRANSFER: usize = 2 << 20;
@@ -131,12 +130,12 @@ impl File {
 
     /// Waits for an exclusive lock on the file, by trying at intervals. It can be interrupted.
     pub fn lock(&self) -> io::Result<()> {
-        wait(retry(|| Ok(self.try_lock()?)))?
+        wait_own(retry(|| Ok(self.try_lock()?)))?
     }
 
     /// Like [`lock`](Self::lock), for a shared lock.
     pub fn lock_shared(&self) -> io::Result<()> {
-        wait(retry(|| Ok(self.try_lock_shared()?)))?
+        wait_own(retry(|| Ok(self.try_lock_shared()?)))?
     }
 
     /// Takes an exclusive lock on the file if it is free.
@@ -197,7 +196,7 @@ impl Read for &File {
         Caller::enter(true, 1 + (len.min(LARGEST_CACHED_READ) >> 12) as i32)?;
         let mut turn = match Arc::clone(&self.turn).try_lock_owned() {
             Some(turn) => turn,
-            None => wait(Arc::clone(&self.turn).lock_owned_async())?,
+            None => wait_own(Arc::clone(&self.turn).lock_owned_async())?,
         };
         if !turn.is_empty() {
             return turn.read(buf);

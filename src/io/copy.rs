@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::wait::exports::{Sleep, wait};
-use crate::wait::{Deadline, fresh_now, try_both};
+use crate::wait::exports::Sleep;
+use crate::wait::{Deadline, fresh_now, try_both, wait_own};
 
 /// A buffer grows as reads fill it, so that a quiet connection is small and a busy one is fast.
 const FIRST_BUFFER: usize = 2 << 10;
@@ -39,7 +39,7 @@ pub fn copy_bidirectional(
     b: &impl Duplex,
     idle_limit: Option<Duration>,
 ) -> io::Result<(u64, u64)> {
-    wait(copy_bidirectional_async(a, b, idle_limit))?
+    wait_own(copy_bidirectional_async(a, b, idle_limit))?
 }
 
 /// The twin of [`copy_bidirectional`]. Dropping it loses what had been read and not yet written.

@@ -164,6 +164,37 @@ impl<T: AsFd> Fd<T> {
     }
 }
 
+#[cfg(any(feature = "tokio", feature = "futures-io"))]
+mod polling {
+    use std::task::{Context, Poll};
+
+    use super::*;
+    use crate::io::Done;
+
+    impl<T: AsFd> Fd<T> {
+        pub(crate) fn poll_reading(
+            &mut self,
+            cx: &mut Context<'_>,
+            buf: &mut [u8],
+        ) -> Poll<io::Result<usize>>
+        where
+            T: Read,
+        {
+            self.pollable_mut()
+                .poll_call(cx, Direction::Read, |inner| inner.read(buf).map(Done::plain))
+        }
+
+        pub(crate) fn poll_writing<R>(
+            &mut self,
+            cx: &mut Context<'_>,
+            mut call: impl FnMut(&mut T) -> io::Result<R>,
+        ) -> Poll<io::Result<R>> {
+            let call = |inner: &mut T| without_sigpipe(|| call(inner)).map(Done::plain);
+            self.pollable_mut().poll_call(cx, Direction::Write, call)
+        }
+    }
+}
+
 impl<T: AsFd> Drop for Fd<T> {
     fn drop(&mut self) {
         self.release();

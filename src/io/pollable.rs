@@ -170,6 +170,26 @@ impl<T: AsFd> Pollable<T> {
         pend(self.watch.operation(direction, false, move |_| call(inner).map(Done::plain)))
     }
 
+    /// For the `poll_*` methods of other crates' traits. Each direction remembers one waker, so
+    /// this takes the descriptor exclusively, as they do.
+    #[cfg(fibrant_poll_io)]
+    #[inline]
+    pub(crate) fn poll_call<R>(
+        &mut self,
+        cx: &mut std::task::Context<'_>,
+        direction: Direction,
+        mut call: impl FnMut(&mut T) -> io::Result<Done<R>>,
+    ) -> std::task::Poll<io::Result<R>> {
+        std::task::ready!(crate::wait::poll_budget(cx));
+        self.watch.operation(direction, false, |_| call(&mut self.inner)).advance(|mut waiters| {
+            let slot = &mut waiters[direction as usize];
+            let is_current = slot.as_ref().is_some_and(|waker| waker.will_wake(cx.waker()));
+            let stale = if is_current { None } else { slot.replace(cx.waker().clone()) };
+            drop(waiters);
+            drop(stale);
+        })
+    }
+
     /// Registers the descriptor now, and so finds out whether it can be polled.
     pub(crate) fn register(&self) -> io::Result<()> {
         self.watch.0.watch(Direction::Read).map(drop)
@@ -215,7 +235,7 @@ impl Watch {
 
 impl<T> Done<T> {
     #[inline]
-    fn plain(value: T) -> Self {
+    pub(crate) fn plain(value: T) -> Self {
         Self { value, drained: false }
     }
 }

@@ -12,7 +12,7 @@ use std::task::Poll;
 
 use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
 use crate::support::lock;
-use crate::wait::{WaitList, WaitStrategy, Waiter, WakeupSource, with_reactor};
+use crate::wait::{WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, with_reactor};
 
 // Each direction has a word. It is Relaxed throughout: it only says whether to ask the kernel,
 // and a waiter reads it under the same lock that `on_edge` takes after changing it.
@@ -24,6 +24,14 @@ const IRREGULAR: u32 = 1 << 1;
 /// The rest counts edges, so that one that comes during an attempt keeps `DRAINED` from being set.
 const EDGE: u32 = 1 << 2;
 
+/// The wakers of `poll_*` methods, which have no future to keep a place in the list in.
+#[cfg(fibrant_poll_io)]
+type Pollers = [Option<std::task::Waker>; 2];
+#[cfg(not(fibrant_poll_io))]
+type Pollers = ();
+
+type Waiters<'a> = WaitListGuard<'a, Pollers, 2>;
+
 /// What is known of one descriptor. The arrays and the lanes are indexed by [`Direction`].
 pub(super) struct Readiness {
     fd: RawFd,
@@ -32,7 +40,7 @@ pub(super) struct Readiness {
     /// that finds its own here as it enqueues is seen by whoever would stop that reactor.
     watched_by: [AtomicU32; 2],
     registrations: Mutex<Registrations>,
-    waiters: WaitList<(), 2>,
+    waiters: WaitList<Pollers, 2>,
 }
 
 impl Readiness {
@@ -86,10 +94,22 @@ impl Source for Readiness {
             if edge.ready[direction] {
                 let advance = |word: u32| Some(word.wrapping_add(EDGE) & !DRAINED | irregular);
                 let _ = word.fetch_update(Relaxed, Relaxed, advance);
-                self.waiters.lock().lane(direction).notify_all();
+                notify(self.waiters.lock().lane(direction), direction);
             }
         }
     }
+}
+
+#[cfg(not(fibrant_poll_io))]
+fn notify(waiters: Waiters<'_>, _: usize) {
+    waiters.notify_all();
+}
+
+#[cfg(fibrant_poll_io)]
+fn notify(mut waiters: Waiters<'_>, direction: usize) {
+    let poller = waiters[direction].take();
+    waiters.notify_all();
+    poller.into_iter().for_each(std::task::Waker::wake);
 }
 
 /// A result, and whether it shows that the descriptor has nothing more for now.
@@ -109,7 +129,7 @@ pub(super) struct Operation<'a, F> {
     pub(super) woken: bool,
 }
 
-impl<T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'_, F> {
+impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
     /// Not inlined: a task that migrates must not keep the address of `errno`.
     #[inline(never)]
     fn attempt(&mut self, seen: u32) -> Poll<io::Result<T>> {
@@ -132,13 +152,10 @@ impl<T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'_, F> {
             };
         }
     }
-}
 
-impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operation<'a, F> {
-    type Output = io::Result<T>;
-
+    /// Finishes, or calls `enqueue` at a moment when the next edge cannot be missed.
     #[inline]
-    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<io::Result<T>> {
+    pub(super) fn advance(&mut self, enqueue: impl FnOnce(Waiters<'a>)) -> Poll<io::Result<T>> {
         let (readiness, lane) = (self.readiness, self.direction as usize);
         loop {
             let seen = readiness.words[lane].load(Relaxed);
@@ -149,14 +166,23 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operatio
             }
             // A new registration reports what is ready already.
             let reactor = readiness.watch(self.direction)?;
-            let mut waiters = readiness.waiters.lock().lane(lane);
+            let waiters = readiness.waiters.lock().lane(lane);
             if readiness.words[lane].load(Relaxed) & DRAINED != 0
                 && readiness.watched_by[lane].load(Relaxed) == reactor
             {
-                waiters.enqueue(waiter);
+                enqueue(waiters);
                 return Poll::Pending;
             }
         }
+    }
+}
+
+impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operation<'a, F> {
+    type Output = io::Result<T>;
+
+    #[inline]
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<io::Result<T>> {
+        self.advance(|mut waiters| waiters.enqueue(waiter))
     }
 
     #[inline]

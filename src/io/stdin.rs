@@ -16,7 +16,8 @@ use super::Pollable;
 use crate::reactor::{self, Direction};
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::{JoinHandle, background};
-use crate::wait::exports::{WaitError, wait};
+use crate::wait::exports::WaitError;
+use crate::wait::wait_own;
 
 const CHUNK: usize = 16 << 10;
 
@@ -50,7 +51,7 @@ impl Stdin {
     /// Appends a line, with its newline, to `line`, and gives its length, which is zero at the end.
     /// If it is interrupted, the part that has come is kept for the next call.
     pub fn read_line(&self, line: &mut String) -> io::Result<usize> {
-        wait(self.read_line_async(line))?
+        wait_own(self.read_line_async(line))?
     }
 
     /// The twin of [`read_line`](Self::read_line). Dropping it loses nothing.
@@ -76,7 +77,7 @@ impl Stdin {
 
 impl Read for &Stdin {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        wait(self.read_async(buf))?
+        wait_own(self.read_async(buf))?
     }
 }
 
@@ -88,13 +89,13 @@ pub struct StdinLock(MutexGuard<'static, Input>);
 
 impl Read for StdinLock {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        wait(self.0.read(buf))?
+        wait_own(self.0.read(buf))?
     }
 }
 
 impl BufRead for StdinLock {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        wait(self.0.fill_if_empty())??;
+        wait_own(self.0.fill_if_empty())??;
         Ok(self.0.unread())
     }
 
@@ -103,7 +104,7 @@ impl BufRead for StdinLock {
     }
 
     fn read_line(&mut self, line: &mut String) -> io::Result<usize> {
-        wait(self.0.read_line(line))?
+        wait_own(self.0.read_line(line))?
     }
 }
 

@@ -7,7 +7,7 @@ use std::{io, vec};
 
 use self::sealed::{Describe, Target};
 use crate::task::{CancelToken, background};
-use crate::wait::exports::wait;
+use crate::wait::wait_own;
 
 /// What can be turned into socket addresses: the same types as for [`std::net::ToSocketAddrs`].
 /// That trait would look a name up on the worker, and block it.
@@ -94,7 +94,7 @@ type Addresses = vec::IntoIter<SocketAddr>;
 /// # std::io::Result::Ok(())
 /// ```
 pub fn lookup_host(address: impl ToSocketAddrs) -> io::Result<vec::IntoIter<SocketAddr>> {
-    wait(lookup_host_async(address))?
+    wait_own(lookup_host_async(address))?
 }
 
 /// The twin of [`lookup_host`]. Dropping it gives the lookup up.
@@ -176,7 +176,7 @@ mod tests {
                 let _ = hang.recv_timeout(Duration::from_secs(60));
                 Ok(Vec::new().into_iter())
             });
-            with_timeout(Duration::from_millis(20), || wait(lookup)).map(drop)
+            with_timeout(Duration::from_millis(20), || wait_own(lookup)).map(drop)
         });
         assert_eq!(result, Err(WaitError::TimedOut));
         processor.shutdown(Duration::from_secs(30)).unwrap();

@@ -22,7 +22,7 @@
 mod address;
 mod incoming;
 mod socket;
-mod stream;
+pub(crate) mod stream;
 mod tcp_listener;
 mod tcp_stream;
 mod udp;

@@ -4,11 +4,12 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 
 use socket2::SockRef;
 
 use crate::io::Done;
-use crate::support::os::receive;
+use crate::support::os::{Iovec, receive};
 
 /// A write to a closed connection has to be an error, whatever the program does with `SIGPIPE`.
 /// Apple's systems have an option for that, which std and socket2 set.
@@ -21,22 +22,25 @@ const NO_SIGPIPE: libc::c_int = 0;
 const MOST_SLICES: usize = 1024;
 
 #[inline]
-pub(super) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
+pub(crate) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
     SockRef::from(socket).send_with_flags(buf, NO_SIGPIPE)
 }
 
-pub(super) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+pub(crate) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
     SockRef::from(socket).send_vectored_with_flags(&bufs[..bufs.len().min(MOST_SLICES)], NO_SIGPIPE)
 }
 
 /// Reads whose result says whether they have drained the socket. The next read then waits for an
 /// edge without asking the kernel, so that a request costs one read and not two.
-pub(super) trait Drain {
+pub(crate) trait Drain {
     fn read_into(&self, buf: &mut [u8]) -> io::Result<Done<usize>> {
         self.read_into_slices(&mut [IoSliceMut::new(buf)])
     }
 
     fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>>;
+
+    #[cfg(any(feature = "tokio", feature = "hyper"))]
+    fn read_into_uninit(&self, buf: &mut [std::mem::MaybeUninit<u8>]) -> io::Result<Done<usize>>;
 }
 
 #[inline]
@@ -60,18 +64,31 @@ impl Drain for std::net::TcpStream {
         let (bufs, room) = usable(bufs);
         (&*self).read_vectored(bufs).map(|count| drained_if_short(count, room))
     }
+
+    #[cfg(any(feature = "tokio", feature = "hyper"))]
+    #[inline]
+    fn read_into_uninit(&self, buf: &mut [std::mem::MaybeUninit<u8>]) -> io::Result<Done<usize>> {
+        SockRef::from(self).recv(buf).map(|count| drained_if_short(count, buf.len()))
+    }
+}
+
+impl Drain for UnixStream {
+    fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>> {
+        let (bufs, room) = usable(bufs);
+        read_unix(self, bufs, room)
+    }
+
+    #[cfg(any(feature = "tokio", feature = "hyper"))]
+    fn read_into_uninit(&self, buf: &mut [std::mem::MaybeUninit<u8>]) -> io::Result<Done<usize>> {
+        let room = buf.len();
+        read_unix(self, &mut [socket2::MaybeUninitSlice::new(buf)], room)
+    }
 }
 
 /// A read also stops short where descriptors or credentials come with the data. Linux says so.
-impl Drain for std::os::unix::net::UnixStream {
-    fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>> {
-        let (bufs, room) = usable(bufs);
-        let (count, cut_short) = receive(self.as_fd(), bufs)?;
-        Ok(drained_if_short(
-            count,
-            if cut_short || !cfg!(target_os = "linux") { count } else { room },
-        ))
-    }
+fn read_unix(socket: &UnixStream, bufs: &mut [impl Iovec], room: usize) -> io::Result<Done<usize>> {
+    let (count, cut_short) = receive(socket.as_fd(), bufs)?;
+    Ok(drained_if_short(count, if cut_short || !cfg!(target_os = "linux") { count } else { room }))
 }
 
 /// Declares `Read`, `Write` and their twins.

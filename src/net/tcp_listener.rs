@@ -10,7 +10,7 @@ use super::incoming::{Incoming, Listener};
 use super::socket::{delegate, open, socket_basics, transfer};
 use super::{TcpStream, ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
-use crate::wait::exports::wait;
+use crate::wait::wait_own;
 
 /// Listens for TCP connections, like [`std::net::TcpListener`].
 ///
@@ -35,7 +35,7 @@ impl TcpListener {
     /// Listens on the first of the addresses that works, with `SO_REUSEADDR`. It waits, and can be
     /// interrupted, only if a name has to be looked up.
     pub fn bind(address: impl ToSocketAddrs) -> io::Result<Self> {
-        wait(Self::bind_async(address))?
+        wait_own(Self::bind_async(address))?
     }
 
     /// The twin of [`bind`](Self::bind). If it is dropped, nothing is bound.

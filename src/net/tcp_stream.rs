@@ -12,13 +12,14 @@ use super::stream::stream_io;
 use super::{ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
 use crate::reactor::Direction;
-use crate::wait::exports::{wait, with_timeout};
+use crate::wait::exports::with_timeout;
+use crate::wait::wait_own;
 
 /// A TCP connection, like [`std::net::TcpStream`]. See [`TcpListener`](super::TcpListener) for an
 /// example.
 ///
 /// `&TcpStream` is `Read` and `Write` too, so one task can read while another writes.
-pub struct TcpStream(pub(super) Pollable<std::net::TcpStream>);
+pub struct TcpStream(pub(crate) Pollable<std::net::TcpStream>);
 
 socket_basics!(TcpStream, std::net::TcpStream);
 socket_transfers!(TcpStream);
@@ -27,7 +28,7 @@ stream_io!(TcpStream);
 impl TcpStream {
     /// Connects to the first of the addresses that accepts. An interruption ends the whole call.
     pub fn connect(address: impl ToSocketAddrs) -> io::Result<Self> {
-        wait(Self::connect_async(address))?
+        wait_own(Self::connect_async(address))?
     }
 
     /// Connects to `address` within `timeout`.

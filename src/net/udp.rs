@@ -8,7 +8,7 @@ use super::socket::{delegate, socket_basics, socket_transfers, transfer};
 use super::{ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
 use crate::reactor::Direction;
-use crate::wait::exports::wait;
+use crate::wait::wait_own;
 
 /// A UDP socket, like [`std::net::UdpSocket`].
 ///
@@ -29,7 +29,7 @@ impl UdpSocket {
     /// Binds to the first of the addresses that works. It waits, and can be interrupted, only if a
     /// name has to be looked up.
     pub fn bind(address: impl ToSocketAddrs) -> io::Result<Self> {
-        wait(Self::bind_async(address))?
+        wait_own(Self::bind_async(address))?
     }
 
     /// The twin of [`bind`](Self::bind). If it is dropped, nothing is bound.
@@ -40,7 +40,7 @@ impl UdpSocket {
 
     /// Fixes the peer for `send` and `recv`. It waits only as [`bind`](Self::bind) does.
     pub fn connect(&self, address: impl ToSocketAddrs) -> io::Result<()> {
-        wait(self.connect_async(address))?
+        wait_own(self.connect_async(address))?
     }
 
     /// The twin of [`connect`](Self::connect). If it is dropped, nothing has changed.
@@ -51,7 +51,7 @@ impl UdpSocket {
 
     /// Sends a datagram to the first of the addresses. If it is interrupted, nothing is sent.
     pub fn send_to(&self, buf: &[u8], address: impl ToSocketAddrs) -> io::Result<usize> {
-        let address = literal(&address).map_or_else(|| wait(first_address(address))?, Ok)?;
+        let address = literal(&address).map_or_else(|| wait_own(first_address(address))?, Ok)?;
         self.0.call(Direction::Write, |socket| socket.send_to(buf, address))
     }
 

@@ -10,7 +10,8 @@ use super::socket::{delegate, socket_basics, socket_transfers, transfer};
 use super::stream::send;
 use crate::io::{Pollable, retry};
 use crate::reactor::Direction;
-use crate::wait::exports::{wait, with_timeout};
+use crate::wait::exports::with_timeout;
+use crate::wait::wait_own;
 
 /// A Unix datagram socket, like [`std::os::unix::net::UnixDatagram`].
 pub struct UnixDatagram(Pollable<std_net::UnixDatagram>);
@@ -59,7 +60,7 @@ impl UnixDatagram {
             return self.0.call_once(|socket| socket.send_to_addr(buf, address));
         }
         let timeout = self.0.timeout(Direction::Write).unwrap_or(Duration::MAX);
-        with_timeout(timeout, || wait(self.send_to_addr_async(buf, address)))?
+        with_timeout(timeout, || wait_own(self.send_to_addr_async(buf, address)))?
     }
 
     /// The twin of [`send_to`](Self::send_to). If it is dropped, nothing has been sent.

@@ -10,7 +10,7 @@ use socket2::{Domain, SockAddr, Type};
 use super::socket::{delegate, open, socket_basics, socket_transfers};
 use super::stream::stream_io;
 use crate::io::{Pollable, retry};
-use crate::wait::exports::wait;
+use crate::wait::wait_own;
 
 /// A connection on a Unix socket, like [`std::os::unix::net::UnixStream`].
 ///
@@ -22,7 +22,7 @@ use crate::wait::exports::wait;
 /// assert_eq!(near.read_to_end(&mut Vec::new())?, 2);
 /// # std::io::Result::Ok(())
 /// ```
-pub struct UnixStream(Pollable<std_net::UnixStream>);
+pub struct UnixStream(pub(crate) Pollable<std_net::UnixStream>);
 
 socket_basics!(UnixStream, std_net::UnixStream);
 socket_transfers!(UnixStream);
@@ -32,12 +32,12 @@ impl UnixStream {
     /// Connects to the socket at `path`. It waits, and can be interrupted, only while the
     /// listener's queue is full.
     pub fn connect(path: impl AsRef<Path>) -> io::Result<Self> {
-        wait(Self::connect_async(path))?
+        wait_own(Self::connect_async(path))?
     }
 
     /// Like [`connect`](Self::connect), to an address that may be an abstract one.
     pub fn connect_addr(address: &SocketAddr) -> io::Result<Self> {
-        wait(Self::connect_addr_async(address))?
+        wait_own(Self::connect_addr_async(address))?
     }
 
     /// The twin of [`connect`](Self::connect). If it is dropped, it has not connected.

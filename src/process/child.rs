@@ -13,8 +13,8 @@ use crate::signal::Signal;
 use crate::support::os::{open_process, send_signal};
 use crate::support::warn;
 use crate::task::background;
-use crate::wait::exports::{shield_for, wait};
-use crate::wait::try_both;
+use crate::wait::exports::shield_for;
+use crate::wait::{try_both, wait_own};
 
 /// How long a killed child gets to be reaped by its killer. One that is stuck in the kernel for
 /// longer is reaped in the background.
@@ -131,7 +131,7 @@ impl Child {
     /// Closes the child's input, and waits for it to exit. If the caller is interrupted, the child
     /// runs on, and can be waited for again.
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
-        wait(self.wait_async())?
+        wait_own(self.wait_async())?
     }
 
     /// The twin of [`wait`](Self::wait). Dropping it leaves the child running.
@@ -143,7 +143,7 @@ impl Child {
     /// Closes the child's input, reads both its outputs at once, and waits for it to exit. If the
     /// caller is interrupted, the child is killed.
     pub fn wait_with_output(mut self) -> io::Result<Output> {
-        let output = wait(self.collect()).map_err(io::Error::from).flatten();
+        let output = wait_own(self.collect()).map_err(io::Error::from).flatten();
         output.inspect_err(|_| self.abandon())
     }
 

@@ -84,8 +84,7 @@ impl BlockingPool {
             jobs.calls += 1;
         } else if jobs.threads < processor.config.max_blocking_threads {
             let name = format!("{}-blocking", processor.config.name);
-            let own = Arc::clone(processor);
-            match processor.threads.spawn(name, move || own.blocking.serve(&own)) {
+            match processor.spawn_thread(name, |own| own.blocking.serve(&own)) {
                 Ok(()) => jobs.threads += 1,
                 // The threads that exist will come to it.
                 Err(_) if jobs.threads > 0 => {}

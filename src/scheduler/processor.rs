@@ -32,6 +32,9 @@ pub(crate) struct Config {
     pub(crate) blocking_keep_alive: Duration,
     pub(crate) max_queue_length: Option<usize>,
     pub(crate) max_queue_delay: Option<Duration>,
+    /// The runtime whose context every thread enters, if not the shared one.
+    #[cfg(feature = "tokio")]
+    pub(crate) tokio: Option<tokio::runtime::Handle>,
 }
 
 impl Config {
@@ -49,6 +52,8 @@ impl Default for Config {
             blocking_keep_alive: Duration::from_secs(10),
             max_queue_length: None,
             max_queue_delay: None,
+            #[cfg(feature = "tokio")]
+            tokio: None,
         }
     }
 }
@@ -108,12 +113,29 @@ impl Processor {
         });
         for (index, equipment) in (0..).zip(equipment) {
             let name = format!("{}-{index}", processor.config.name);
-            let own = Arc::clone(&processor);
-            (processor.threads)
-                .spawn(name, move || Worker::main(own, index, equipment))
+            processor
+                .spawn_thread(name, move |own| Worker::main(own, index, equipment))
                 .inspect_err(|_| processor.close())?;
         }
         Ok(processor)
+    }
+
+    /// Starts a worker, or a thread of the blocking pool.
+    pub(super) fn spawn_thread(
+        self: &Arc<Self>,
+        name: String,
+        body: impl FnOnce(Arc<Self>) + Send + 'static,
+    ) -> io::Result<()> {
+        let own = Arc::clone(self);
+        #[cfg(feature = "tokio")]
+        let tokio =
+            self.config.tokio.clone().map_or_else(crate::support::tokio_context::shared, Ok)?;
+        self.threads.spawn(name, move || {
+            // Once for the thread. Guards that tasks held across their waits would not nest.
+            #[cfg(feature = "tokio")]
+            let _context = tokio.enter();
+            body(own);
+        })
     }
 
     /// The processor to which the calling thread belongs.

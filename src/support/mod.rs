@@ -1,8 +1,11 @@
 //! Small tools that every layer may use.
 
 pub(crate) mod os;
+pub(crate) mod spans;
 mod spin;
 mod threads;
+#[cfg(feature = "tokio")]
+pub(crate) mod tokio_context;
 
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};

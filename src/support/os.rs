@@ -57,14 +57,23 @@ pub(crate) fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::R
     })
 }
 
+/// # Safety
+/// The type is an `iovec` for memory that may be written.
+pub(crate) unsafe trait Iovec {}
+
+// SAFETY: std promises that on Unix.
+unsafe impl Iovec for IoSliceMut<'_> {}
+// SAFETY: socket2 promises that on Unix.
+unsafe impl Iovec for socket2::MaybeUninitSlice<'_> {}
+
 /// Reads from a stream socket, and says whether it dropped descriptors or credentials that came
 /// with the data.
 #[inline(never)]
 pub(crate) fn receive(
     socket: BorrowedFd<'_>,
-    bufs: &mut [IoSliceMut<'_>],
+    bufs: &mut [impl Iovec],
 ) -> io::Result<(usize, bool)> {
-    // SAFETY: all zeroes is a valid `msghdr`, and an `IoSliceMut` is an `iovec`.
+    // SAFETY: all zeroes is a valid `msghdr`, and the slices are `iovec`s.
     unsafe {
         let mut message: libc::msghdr = std::mem::zeroed();
         message.msg_iov = bufs.as_mut_ptr().cast();

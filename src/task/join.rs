@@ -3,6 +3,7 @@
 use std::task::Poll;
 
 use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
+use crate::support::spans::SpansLeft;
 use crate::wait::exports::WaitError;
 use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as};
 
@@ -20,6 +21,7 @@ pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> 
 
 #[inline]
 pub(super) fn run_in_place(task: TaskPtr) {
+    let _spans = Caller::current().is_task().then(SpansLeft::new);
     if let Some(worker) = Worker::current() {
         worker.run_in_place(task);
     }

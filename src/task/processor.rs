@@ -13,8 +13,8 @@ use super::spawn::{Spawn, launch};
 use super::{JoinHandle, ProcessorBuilder};
 use crate::scheduler::{Config, Kind, Processor};
 use crate::support::warn;
-use crate::wait::Limit;
-use crate::wait::exports::{shield_for, wait};
+use crate::wait::exports::shield_for;
+use crate::wait::{Limit, wait_own};
 
 /// How long a drop waits before it says for whom, and between saying so.
 const SLOW_DROP: Duration = Duration::from_secs(5);
@@ -144,7 +144,7 @@ impl TaskProcessor {
         let processor = &self.handle.0;
         processor.close();
         let threads_gone = poll_fn(|cx| processor.threads.poll_join(cx.waker()));
-        match shield_for(limit, || wait(threads_gone)) {
+        match shield_for(limit, || wait_own(threads_gone)) {
             // With no task left, the threads need only the time to exit.
             Err(_) if processor.unfinished() > 0 => Err(ShutdownError::new(processor)),
             _ => Ok(()),

@@ -76,6 +76,14 @@ impl ProcessorBuilder {
         self
     }
 
+    /// Has tokio's resources that are made in this processor's tasks use the runtime of `handle`,
+    /// instead of the [shared one](crate::compat::tokio). That runtime has to be kept running.
+    #[cfg(feature = "tokio")]
+    pub fn tokio_handle(mut self, handle: tokio::runtime::Handle) -> Self {
+        self.0.tokio = Some(handle);
+        self
+    }
+
     /// Starts the workers.
     ///
     /// # Errors

@@ -14,6 +14,7 @@ use super::strategy::Wakee;
 use super::{Caller, Deadline, WaitStrategy, Waiter, WakeupSource};
 use crate::reactor::Timer;
 use crate::scheduler::{Switch, TaskPtr, Worker, waker};
+use crate::support::spans::SpansLeft;
 
 /// What may end a wait before its strategy does.
 #[derive(Clone, Copy)]
@@ -126,6 +127,8 @@ impl<'w> Sleep<'w> {
         if Worker::current().is_some_and(Worker::may_linger) && self.linger() {
             return WakeupSource::Notified;
         }
+        // Before the sources are looked at, since a subscriber may itself wait.
+        let _spans = SpansLeft::new();
         let timed = self.deadline != Deadline::NEVER;
         let timer = pin!(Timer::new());
         if timed && let Some(worker) = Worker::current() {

@@ -21,7 +21,22 @@ use super::{Limit, WaitStrategy, Waiter, block, block_uninterruptibly};
 /// ```
 #[inline]
 pub fn wait<F: IntoFuture>(future: F) -> Result<F::Output, WaitError> {
+    #[cfg(feature = "tokio")]
+    let _context = tokio_context();
+    wait_own(future)
+}
+
+/// For the crate's own futures, which need nobody's context.
+#[inline]
+pub(crate) fn wait_own<F: IntoFuture>(future: F) -> Result<F::Output, WaitError> {
     block(Polling(pin!(future.into_future())), Limit::AMBIENT)
+}
+
+/// A processor's threads have one already.
+#[cfg(feature = "tokio")]
+#[inline]
+fn tokio_context() -> Option<tokio::runtime::EnterGuard<'static>> {
+    if super::Caller::current().is_task() { None } else { crate::support::tokio_context::enter() }
 }
 
 /// Like [`wait()`], but never interrupted.
@@ -31,6 +46,8 @@ pub fn wait<F: IntoFuture>(future: F) -> Result<F::Output, WaitError> {
 /// ```
 #[inline]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    #[cfg(feature = "tokio")]
+    let _context = tokio_context();
     block_uninterruptibly(Polling(pin!(future.into_future())))
 }
 

@@ -8,6 +8,7 @@ use super::exports::WaitError;
 use super::{Deadline, signal};
 use crate::reactor::Reactor;
 use crate::scheduler::{Ambient, Processor, Switch, TaskPtr, Worker, current_job, waker};
+use crate::support::spans::SpansLeft;
 
 /// How many calls in a row may finish without waiting under an interruption.
 const GRACE: u8 = 128;
@@ -71,6 +72,11 @@ impl Caller {
         self.0
     }
 
+    #[inline(always)]
+    pub(crate) fn is_task(self) -> bool {
+        self.0.is_some()
+    }
+
     /// The task, or the blocking job that the thread is running.
     #[inline]
     pub(crate) fn record(self) -> Option<TaskPtr> {
@@ -128,8 +134,11 @@ impl Caller {
     #[inline(always)]
     pub(super) fn yield_now(self) {
         match self.0 {
-            // SAFETY: the task is the one that is running.
-            Some(task) => unsafe { task.suspend(Switch::Yielded) },
+            Some(task) => {
+                let _spans = SpansLeft::new();
+                // SAFETY: the task is the one that is running.
+                unsafe { task.suspend(Switch::Yielded) }
+            }
             None => thread::yield_now(),
         }
     }

@@ -32,3 +32,11 @@ mod tasks;
 mod tcp;
 mod timers;
 mod waiting;
+#[cfg(feature = "futures-io")]
+mod with_futures_io;
+#[cfg(feature = "hyper")]
+mod with_hyper;
+#[cfg(feature = "tokio")]
+mod with_tokio;
+#[cfg(feature = "tracing")]
+mod with_tracing;

@@ -99,13 +99,12 @@ fn the_panic_moves_with_a_migrating_task() {
 #[test]
 fn the_helper_thread_leaves_when_no_task_unwinds() {
     alone(|| {
-        let before = process_status("Threads");
         let unwind = || {
             let _pause = OnDrop::new(yield_now);
             panic_with("planned")
         };
         assert!(processor(1).spawn(unwind).wait().is_ok());
         panic_message(|| processor(1).run(unwind));
-        until(|| process_status("Threads") == before);
+        until(|| runtime_threads() == 0);
     });
 }

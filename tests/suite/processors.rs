@@ -87,14 +87,15 @@ fn a_thousand_pairs_of_processors_leave_nothing_behind() {
                 })
                 .count()
         };
-        let (threads, descriptors) = (process_status("Threads"), open_descriptors());
+        // The first processor also starts what the `tokio` feature keeps for the whole process.
         let while_running = processor(1).run(stack_mappings);
+        let descriptors = open_descriptors();
         (0..1000).for_each(|_| pair());
         assert_eq!((open_descriptors(), stack_mappings()), (descriptors, 0));
         // A kernel without huge pages does not show the flag.
         assert!(while_running > 0 || !fs::exists("/sys/kernel/mm/transparent_hugepage").unwrap());
         // A joined thread can still be counted for a moment.
-        until(|| process_status("Threads") == threads);
+        until(|| runtime_threads() == 0);
     });
 }
 

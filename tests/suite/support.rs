@@ -125,6 +125,14 @@ pub fn status_of(process: &str, field: &str) -> usize {
     line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// How many threads fibrant has started, by their names.
+pub fn runtime_threads() -> usize {
+    let name =
+        |thread: std::io::Result<fs::DirEntry>| fs::read_to_string(thread?.path().join("comm"));
+    let names = fs::read_dir("/proc/self/task").unwrap().flat_map(name);
+    names.filter(|name| name.starts_with("fibrant")).count()
+}
+
 pub fn open_descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
