@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::hint;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread;
 use std::time::Duration;
 
 use slab::Slab;
@@ -116,7 +116,8 @@ impl BlockingPool {
             // Before the joiner is woken, or its next job would start a thread of its own.
             jobs.idle += usize::from(next.is_none());
             jobs.alert += usize::from(next.is_none());
-            let arrivals = self.spawned.get();
+            // One thread that looks out is enough, and more would take cores from the workers.
+            let arrivals = (jobs.alert == 1).then(|| self.spawned.get());
             drop(jobs);
 
             if let Some((_job, completion)) = previous {
@@ -132,11 +133,11 @@ impl BlockingPool {
     }
 
     /// Says whether a call came. If not, the thread has been counted out.
-    fn wait_for_call(&self, processor: &Processor, arrivals: u64) -> bool {
+    fn wait_for_call(&self, processor: &Processor, arrivals: Option<u64>) -> bool {
         // Jobs often come one after another, and a thread that has slept takes long to wake.
         let until = Deadline::after(ALERT_TIME);
-        while self.spawned.get() == arrivals && !until.is_reached() {
-            thread::yield_now();
+        while Some(self.spawned.get()) == arrivals && !until.is_reached() {
+            hint::spin_loop();
         }
         let mut jobs = lock(&self.jobs);
         jobs.alert -= 1;

@@ -181,6 +181,12 @@ impl Worker {
                 }
                 if spun >= SELFISH_SPIN {
                     thread::yield_now();
+                    // Somebody kept the core. A sleeper would have got it back when it was woken.
+                    if self.read_clock().since(now) > SHORT_SLEEP {
+                        self.idler.spin.set(Duration::ZERO);
+                        self.idler.doubt.set(DEEPEST_DOUBT);
+                        return None;
+                    }
                 }
             }
             if spun >= limit {

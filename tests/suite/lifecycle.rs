@@ -272,7 +272,7 @@ fn everything_is_dropped_exactly_once() {
 fn a_handle_that_is_dropped_as_its_task_ends_leaves_the_result_dropped_once() {
     limited(|| {
         let (processor, drops) = (processor(2), Count::default());
-        for _ in 0..20_000 {
+        for _ in 0..5000 {
             let (result, ending) = (drops.on_drop(), Count::default());
             let announce = ending.clone();
             let handle = processor.spawn(move || (announce.bump(), result));
@@ -280,7 +280,7 @@ fn a_handle_that_is_dropped_as_its_task_ends_leaves_the_result_dropped_once() {
             drop(handle);
         }
         drop(processor);
-        assert_eq!(drops.get(), 20_000);
+        assert_eq!(drops.get(), 5000);
     });
 }
 

@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 use std::{mem, thread};
 
-use fibrant::WaitError::{Cancelled, TimedOut};
+use fibrant::WaitError::Cancelled;
 use fibrant::wait::WakeupSource::{self, Notified};
 use fibrant::wait::{self, Deadline, WaitList, WaitStrategy, Waiter};
 use fibrant::{sleep, task, with_timeout};
@@ -236,25 +236,24 @@ fn a_waker_in_a_batch_may_drop_the_other_futures_of_that_batch() {
 fn waiters_return_and_reuse_their_frames_while_their_notifier_is_still_at_work() {
     limited(|| {
         const TOKENS: u32 = 30_000;
-        let (processor, list, taken) = (processor(2), Arc::new(WaitList::new(0)), Count::default());
-        let (tokens, count) = (Arc::clone(&list), taken.clone());
+        let (processor, list) = (processor(2), Arc::new(WaitList::new(0)));
+        let (tokens, (report, taken)) = (Arc::clone(&list), std::sync::mpsc::channel());
         // Each waiter is a new task, whose record and stack are reused as soon as it returns.
         let take_one = move || {
-            if with_timeout(Duration::from_micros(3), || wait::wait_for(TakeToken(&tokens)))
-                != Err(TimedOut)
+            if with_timeout(Duration::from_micros(3), || wait::wait_for(TakeToken(&tokens))).is_ok()
             {
-                count.bump();
+                report.send(()).unwrap();
             }
         };
         for _ in 0..3 {
             let take_one = take_one.clone();
             processor.spawn(move || while fibrant::spawn(take_one.clone()).join().is_ok() {});
         }
-        for given in 0..TOKENS {
-            spin_until(|| taken.get() + 2 > given as usize);
-            add_token(&list);
+        for _ in 0..TOKENS / 8 {
+            (0..8).for_each(|_| add_token(&list));
+            assert_eq!(taken.iter().take(8).count(), 8);
         }
-        until(|| taken.get() == TOKENS as usize);
-        assert_eq!(*list.lock(), 0);
+        drop(processor);
+        assert_eq!((*list.lock(), taken.try_iter().count()), (0, 0));
     });
 }
