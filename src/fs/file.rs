@@ -9,7 +9,7 @@ use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 use std::{fmt, fs};
 
@@ -34,6 +34,7 @@ pub struct File {
     /// Holds what an unclaimed read took from a file that cannot seek. Clones share it, as they
     /// share the position.
     turn: Arc<Mutex<VecDeque<u8>>>,
+    has_position: OnceLock<bool>,
 }
 
 /// The result of a read on the pool. It is undone unless `data` is emptied.
@@ -75,10 +76,11 @@ impl File {
 
     /// Takes over a file from std.
     pub fn from_std(file: fs::File) -> Self {
-        Self { file: file.into(), turn: Arc::default() }
+        Self { file: file.into(), turn: Arc::default(), has_position: OnceLock::new() }
     }
 
-    /// Gives the file to std. It first waits, uninterruptibly, for a read that was interrupted.
+    /// Gives the file to std. It first waits, uninterruptibly, for a read that was interrupted. If
+    /// the file cannot seek, what that read took is kept only for this `File`, so read it first.
     ///
     /// # Errors
     /// If another call that was interrupted still uses the descriptor, and no other can be had.
@@ -89,7 +91,10 @@ impl File {
 
     /// Another handle to the same open file, with the same position.
     pub fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { file: self.call_here(fs::File::try_clone)?.into(), turn: Arc::clone(&self.turn) })
+        Ok(Self {
+            turn: Arc::clone(&self.turn),
+            ..Self::from_std(self.call_here(fs::File::try_clone)?)
+        })
     }
 
     /// What is known of the file.
@@ -168,9 +173,9 @@ impl File {
     }
 
     fn write_owned(&self, data: Vec<u8>) -> io::Result<usize> {
-        // A FIFO has no position to protect, and its read may be waiting for this very write.
+        // A FIFO has no position to protect, and its reads and writes wait for each other.
         let has_position = || self.call_here(|mut file| file.stream_position()).is_ok();
-        let _turn = self.turn.try_lock().or_else(|| has_position().then(|| self.turn.lock()));
+        let _turn = self.has_position.get_or_init(has_position).then(|| self.turn.lock());
         self.change(move |mut file| file.write(&data))
     }
 }

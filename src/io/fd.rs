@@ -36,16 +36,14 @@ pub fn pipe() -> io::Result<(Fd<PipeReader>, Fd<PipeWriter>)> {
 /// a `SIGPIPE`. For other calls there are [`read_with`](Self::read_with) and
 /// [`write_with`](Self::write_with).
 ///
-/// The descriptor is in non-blocking mode until this is dropped or unwrapped, and so are all its
-/// duplicates, in other processes too. For standard input use [`stdin`](super::stdin), which
-/// leaves the mode alone.
-pub struct Fd<T: AsFd> {
-    /// Taken only as `self` goes.
-    pollable: Option<Pollable<T>>,
+/// This puts the descriptor in non-blocking mode, and with it all its duplicates, in other
+/// processes too. [`into_inner`](Self::into_inner) puts the mode back, and a drop does not, since
+/// another `Fd` may rely on it. For standard input use [`stdin`](super::stdin), which leaves the
+/// mode alone.
+pub struct Fd<T> {
+    pollable: Pollable<T>,
     was_nonblocking: bool,
 }
-
-const PRESENT: &str = "the descriptor is taken only by methods that consume `self`";
 
 impl<T: AsFd> Fd<T> {
     /// Wraps `inner`, which must go on naming the same descriptor.
@@ -54,40 +52,47 @@ impl<T: AsFd> Fd<T> {
     /// `Unsupported` if the descriptor cannot be polled, as a regular file cannot. Use
     /// [`fs::File`](crate::fs::File) for that.
     pub fn new(inner: T) -> io::Result<Self> {
-        let fd = Self::known_pollable(inner)?;
-        match fd.pollable().register() {
-            Err(error) if error.raw_os_error() == Some(libc::EPERM) => Err(io::Error::new(
+        let pollable = Pollable::new(inner);
+        pollable.register().map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => io::Error::new(
                 io::ErrorKind::Unsupported,
                 "the descriptor cannot be polled; for a regular file use fibrant::fs::File",
-            )),
-            registered => registered.map(|()| fd),
-        }
+            ),
+            _ => error,
+        })?;
+        Self::switch_mode(pollable)
     }
 
     pub(crate) fn known_pollable(inner: T) -> io::Result<Self> {
-        let was_nonblocking = swap_nonblocking(inner.as_fd(), true)?;
-        Ok(Self { pollable: Some(Pollable::new(inner)), was_nonblocking })
+        Self::switch_mode(Pollable::new(inner))
+    }
+
+    fn switch_mode(pollable: Pollable<T>) -> io::Result<Self> {
+        Ok(Self { was_nonblocking: swap_nonblocking(pollable.get().as_fd(), true)?, pollable })
     }
 
     /// The wrapped value.
     pub fn get_ref(&self) -> &T {
-        self.pollable().get()
+        self.pollable.get()
     }
 
     /// The wrapped value, with its descriptor back in the mode that it came in.
-    pub fn into_inner(mut self) -> T {
-        self.release().expect(PRESENT)
+    pub fn into_inner(self) -> T {
+        let (inner, _) = self.pollable.into_inner();
+        // It cannot fail on a descriptor for which it has worked before.
+        let _ = swap_nonblocking(inner.as_fd(), self.was_nonblocking);
+        inner
     }
 
     /// Makes a call that reads, and waits and repeats it for as long as it fails with
     /// `WouldBlock`. The call itself must not wait.
     pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable().call(Direction::Read, call)
+        self.pollable.call(Direction::Read, call)
     }
 
     /// Like [`read_with`](Self::read_with), for a call that writes.
     pub fn write_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable().call(Direction::Write, |inner| without_sigpipe(|| call(inner)))
+        self.pollable.call(Direction::Write, |inner| without_sigpipe(|| call(inner)))
     }
 
     /// The twin of [`read_with`](Self::read_with). Dropping it loses nothing.
@@ -95,7 +100,7 @@ impl<T: AsFd> Fd<T> {
         &self,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.pollable().call_async(Direction::Read, call)
+        self.pollable.call_async(Direction::Read, call)
     }
 
     /// The twin of [`write_with`](Self::write_with). If it is dropped, nothing has been written.
@@ -103,28 +108,28 @@ impl<T: AsFd> Fd<T> {
         &self,
         mut call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.pollable().call_async(Direction::Write, move |inner| without_sigpipe(|| call(inner)))
+        self.pollable.call_async(Direction::Write, move |inner| without_sigpipe(|| call(inner)))
     }
 
     /// Waits until a read would not block. This suits a C library that does its own reading: it
     /// returns for as long as anything is left, however much has been read since it last did.
     pub fn readable(&self) -> io::Result<()> {
-        self.pollable().ready(Direction::Read)
+        self.pollable.ready(Direction::Read)
     }
 
     /// Waits until a write would not block.
     pub fn writable(&self) -> io::Result<()> {
-        self.pollable().ready(Direction::Write)
+        self.pollable.ready(Direction::Write)
     }
 
     /// The twin of [`readable`](Self::readable). Dropping it loses nothing.
     pub fn readable_async(&self) -> impl Future<Output = io::Result<()>> {
-        self.pollable().ready_async(Direction::Read)
+        self.pollable.ready_async(Direction::Read)
     }
 
     /// The twin of [`writable`](Self::writable). Dropping it loses nothing.
     pub fn writable_async(&self) -> impl Future<Output = io::Result<()>> {
-        self.pollable().ready_async(Direction::Write)
+        self.pollable.ready_async(Direction::Write)
     }
 
     /// The twin of `read`. Dropping it loses nothing.
@@ -132,7 +137,7 @@ impl<T: AsFd> Fd<T> {
     where
         T: Read,
     {
-        self.pollable_mut().call_mut_async(Direction::Read, |inner| inner.read(buf))
+        self.pollable.call_mut_async(Direction::Read, |inner| inner.read(buf))
     }
 
     /// The twin of `write`. If it is dropped, nothing has been written.
@@ -141,26 +146,11 @@ impl<T: AsFd> Fd<T> {
         T: Write,
     {
         let write = |inner: &mut T| without_sigpipe(|| inner.write(buf));
-        self.pollable_mut().call_mut_async(Direction::Write, write)
-    }
-
-    fn pollable(&self) -> &Pollable<T> {
-        self.pollable.as_ref().expect(PRESENT)
-    }
-
-    fn pollable_mut(&mut self) -> &mut Pollable<T> {
-        self.pollable.as_mut().expect(PRESENT)
+        self.pollable.call_mut_async(Direction::Write, write)
     }
 
     fn write_mut<R>(&mut self, mut call: impl FnMut(&mut T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable_mut().call_mut(Direction::Write, |inner| without_sigpipe(|| call(inner)))
-    }
-
-    fn release(&mut self) -> Option<T> {
-        let (inner, _) = self.pollable.take()?.into_inner();
-        // It cannot fail on a descriptor for which it has worked before.
-        let _ = swap_nonblocking(inner.as_fd(), self.was_nonblocking);
-        Some(inner)
+        self.pollable.call_mut(Direction::Write, |inner| without_sigpipe(|| call(inner)))
     }
 }
 
@@ -180,8 +170,7 @@ mod polling {
         where
             T: Read,
         {
-            self.pollable_mut()
-                .poll_call(cx, Direction::Read, |inner| inner.read(buf).map(Done::plain))
+            self.pollable.poll_call(cx, Direction::Read, |inner| inner.read(buf).map(Done::plain))
         }
 
         pub(crate) fn poll_writing<R>(
@@ -190,24 +179,18 @@ mod polling {
             mut call: impl FnMut(&mut T) -> io::Result<R>,
         ) -> Poll<io::Result<R>> {
             let call = |inner: &mut T| without_sigpipe(|| call(inner)).map(Done::plain);
-            self.pollable_mut().poll_call(cx, Direction::Write, call)
+            self.pollable.poll_call(cx, Direction::Write, call)
         }
-    }
-}
-
-impl<T: AsFd> Drop for Fd<T> {
-    fn drop(&mut self) {
-        self.release();
     }
 }
 
 impl<T: AsFd + Read> Read for Fd<T> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        self.pollable_mut().call_mut(Direction::Read, |inner| inner.read(buf))
+        self.pollable.call_mut(Direction::Read, |inner| inner.read(buf))
     }
 
     fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        self.pollable_mut().call_mut(Direction::Read, |inner| inner.read_vectored(bufs))
+        self.pollable.call_mut(Direction::Read, |inner| inner.read_vectored(bufs))
     }
 }
 

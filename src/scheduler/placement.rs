@@ -85,6 +85,12 @@ pub(super) fn theft_paid(ran_for: Duration, started_by_waiting: bool) -> bool {
     ran_for >= WORTH_STEALING && !started_by_waiting
 }
 
+/// How long a batch of new tasks may keep the others waiting. Like the allowance below, it grows
+/// with the backlog, but only so far.
+pub(super) fn longest_batch(backlog: u32) -> Duration {
+    Duration::from_micros(500) * (1 + backlog / 128).min(20)
+}
+
 /// How many tasks a worker starts after one lap of its ready tasks.
 pub(super) struct StartAllowance {
     starts: u32,

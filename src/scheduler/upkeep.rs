@@ -18,9 +18,6 @@ const POLL_PERIOD: Duration = Duration::from_micros(50);
 /// How often a busy worker looks at a peer.
 const HELP_PERIOD: Duration = Duration::from_micros(10);
 
-/// How long a batch of new tasks may keep the others waiting.
-const LONGEST_BATCH: Duration = Duration::from_micros(500);
-
 /// A stack is freed after going unused for between one and two of these.
 const STACK_AGE: Duration = Duration::from_secs(1);
 
@@ -83,8 +80,8 @@ impl Worker {
         self.upkeep.slices.set(LONGEST_STRIDE);
     }
 
-    pub(super) fn is_upkeep_overdue(&self) -> bool {
-        self.read_clock().since(self.upkeep.last_round.get()) > LONGEST_BATCH
+    pub(super) fn since_upkeep(&self) -> Duration {
+        self.read_clock().since(self.upkeep.last_round.get())
     }
 
     #[inline(never)]

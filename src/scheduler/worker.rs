@@ -10,7 +10,7 @@ use super::execute::Follower;
 use super::idle::Idler;
 use super::list::TaskList;
 use super::peer::Peer;
-use super::placement::{BUDGET, StartAllowance};
+use super::placement::{BUDGET, StartAllowance, longest_batch};
 use super::record_cache::RecordCache;
 use super::state::WorkerIndex;
 use super::upkeep::Upkeep;
@@ -214,7 +214,10 @@ impl Worker {
                 break;
             }
             // New tasks may be long, and must not hold up for long those that are under way.
-            if started.is_power_of_two() && started > 1 && self.is_upkeep_overdue() {
+            if started.is_power_of_two()
+                && started > 1
+                && self.since_upkeep() > longest_batch(backlog)
+            {
                 break;
             }
         }

@@ -7,6 +7,7 @@ use signal_hook_registry::{FORBIDDEN, SigId};
 
 use super::Signal;
 use crate::io::{Fd, pipe};
+use crate::support::os::is_signal;
 
 /// Starts catching `signals`. Each subscription gets each of them that comes from now on.
 ///
@@ -26,10 +27,12 @@ pub fn subscribe(signals: impl IntoIterator<Item = Signal>) -> io::Result<Subscr
         return Err(invalid("a subscription needs at least one signal".into()));
     }
     let number = |signal: Signal| {
-        let catchable =
-            u8::try_from(signal.as_raw()).ok().filter(|&n| !FORBIDDEN.contains(&n.into()));
+        let catchable = u8::try_from(signal.as_raw())
+            .ok()
+            .filter(|&n| is_signal(n.into()) && !FORBIDDEN.contains(&n.into()));
         catchable.ok_or_else(|| invalid(format!("{signal} cannot be subscribed to")))
     };
+    // All are checked first, since catching one cannot be undone.
     let numbers: Vec<u8> = signals.into_iter().map(number).collect::<Result<_, _>>()?;
 
     let (reader, writer) = pipe()?;

@@ -1,6 +1,6 @@
-//! The system calls on descriptors that std has no safe form of.
+//! The system calls that std has no safe form of.
 //!
-//! None is inlined: a task that migrates must not keep the address of `errno`.
+//! None that reads `errno` is inlined: a task that migrates must not keep its address.
 
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -121,4 +121,10 @@ pub(crate) fn open_process(id: u32) -> io::Result<OwnedFd> {
 pub(crate) fn send_signal(process: u32, signal: libc::c_int) -> io::Result<()> {
     // SAFETY: no preconditions.
     checked(unsafe { libc::kill(process as _, signal) }).map(drop)
+}
+
+/// Whether the system has a signal with this number that a program may use.
+pub(crate) fn is_signal(number: libc::c_int) -> bool {
+    // SAFETY: with two null pointers the call only checks the number.
+    unsafe { libc::sigaction(number, ptr::null(), ptr::null_mut()) == 0 }
 }

@@ -53,12 +53,15 @@ impl<H, T: ?Sized> Guard<H, T> {
 
 /// Declares a public guard. `[generics] [arguments]` are those of the type, `$data` is the one that
 /// it dereferences to, and `$mapped` is what `map` makes of it, for a part of type `P`.
+///
+/// The data must outlive `$life`, or the closure could return any reference that lives only as long
+/// as the data's type does, and the result would forget that.
 macro_rules! guard {
     (
         $(#[$doc:meta])*
         $access:ident $name:ident [$($generics:tt)*] [$($arguments:tt)*] ($hold:ty, $data:ident)
         $(default [$($default:tt)*])?
-        => $mapped:ident [$($mapped_arguments:tt)*]
+        => $mapped:ident [$($mapped_arguments:tt)*] for $life:lifetime
     ) => {
         $(#[$doc])*
         #[must_use = "the lock is released when the guard is dropped"]
@@ -97,7 +100,7 @@ macro_rules! guard {
 
         $crate::sync::guard::guard!(
             @access $access $name [$($generics)*] [$($arguments)*] $data
-            $mapped [$($mapped_arguments)*]
+            $mapped [$($mapped_arguments)*] $life
         );
     };
 
@@ -106,14 +109,17 @@ macro_rules! guard {
 
     (
         @access shared $name:ident [$($generics:tt)*] [$($arguments:tt)*] $data:ident
-        $mapped:ident [$($mapped_arguments:tt)*]
+        $mapped:ident [$($mapped_arguments:tt)*] $life:lifetime
     ) => {
         impl<$($generics)*> $name<$($arguments)*> {
             /// Narrows the guard to a part of the data.
-            pub fn map<P: ?Sized>(
+            pub fn map<P: ?Sized + $life>(
                 this: Self,
                 part: impl FnOnce(&$data) -> &P,
-            ) -> $mapped<$($mapped_arguments)*> {
+            ) -> $mapped<$($mapped_arguments)*>
+            where
+                $data: $life,
+            {
                 let part = part(&this).into();
                 // SAFETY: it was borrowed from the data, and is only read.
                 $mapped(unsafe { this.0.narrow(part) }, Default::default())
@@ -123,14 +129,17 @@ macro_rules! guard {
 
     (
         @access exclusive $name:ident [$($generics:tt)*] [$($arguments:tt)*] $data:ident
-        $mapped:ident [$($mapped_arguments:tt)*]
+        $mapped:ident [$($mapped_arguments:tt)*] $life:lifetime
     ) => {
         impl<$($generics)*> $name<$($arguments)*> {
             /// Narrows the guard to a part of the data.
-            pub fn map<P: ?Sized>(
+            pub fn map<P: ?Sized + $life>(
                 mut this: Self,
                 part: impl FnOnce(&mut $data) -> &mut P,
-            ) -> $mapped<$($mapped_arguments)*> {
+            ) -> $mapped<$($mapped_arguments)*>
+            where
+                $data: $life,
+            {
                 let part = part(&mut this).into();
                 // SAFETY: it was mutably borrowed from the data.
                 $mapped(unsafe { this.0.narrow(part) }, Default::default())

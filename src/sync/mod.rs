@@ -3,6 +3,9 @@
 //! Taking a lock is never interrupted, since destructors rely on it. All other waits here are.
 //! Unlocking, setting, notifying and `try_*` only queue a waiter, and never switch to it.
 //!
+//! As on any runtime, a pending `*_async` future has a place in its queue, and those behind it
+//! wait until it is polled or dropped. So do not keep one unpolled while waiting for the same thing.
+//!
 //! | to | use |
 //! | --- | --- |
 //! | protect data | [`Mutex`], [`RwLock`], [`Rcu`] (read often, written rarely), [`OnceCell`] |

@@ -41,23 +41,25 @@ impl<T: ?Sized> RefUnwindSafe for Mutex<T> {}
 
 guard! {
     /// Access to a [`Mutex`]'s data. It may be sent to another thread, and released there.
-    exclusive MutexGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T) => MappedMutexGuard ['a, P]
+    exclusive MutexGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T)
+        => MappedMutexGuard ['a, P] for 'a
 }
 
 guard! {
     /// A [`MutexGuard`] that has been narrowed to a part of the data.
-    exclusive MappedMutexGuard ['a, T: ?Sized] ['a, T] (Hold<'a>, T) => MappedMutexGuard ['a, P]
+    exclusive MappedMutexGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T)
+        => MappedMutexGuard ['a, P] for 'a
 }
 
 guard! {
     /// A [`MutexGuard`] that keeps its mutex alive.
-    exclusive OwnedMutexGuard [T: ?Sized] [T] (OwnedHold<T>, T) => OwnedMappedMutexGuard [T, P]
+    exclusive OwnedMutexGuard [T: ?Sized] [T] (OwnedHold<T>, T) => OwnedMappedMutexGuard [T, P] for 'static
 }
 
 guard! {
     /// An [`OwnedMutexGuard`] that has been narrowed to a part `U` of the data.
     exclusive OwnedMappedMutexGuard [T: ?Sized, U: ?Sized] [T, U] (OwnedHold<T>, U)
-        => OwnedMappedMutexGuard [T, P]
+        => OwnedMappedMutexGuard [T, P] for 'static
 }
 
 struct OwnedHold<T: ?Sized>(Arc<Mutex<T>>);
@@ -167,8 +169,9 @@ impl<T: ?Sized> Mutex<T> {
 }
 
 impl<'a, T: ?Sized> MutexGuard<'a, T> {
-    /// The mutex that `this` has locked.
-    pub fn mutex(this: &Self) -> &'a Mutex<T> {
+    /// The mutex that `this` has locked. Not public, since a shared guard would then let a `T` that
+    /// is not `Send` be reached from another thread.
+    pub(super) fn mutex(this: &Self) -> &'a Mutex<T> {
         let raw = ptr::from_ref(this.0.hold.0);
         // The data pointer has the metadata of an unsized `T`, and the provenance of the mutex.
         let mutex = this.0.as_ptr().with_addr(raw.addr()) as *const Mutex<T>;

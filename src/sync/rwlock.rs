@@ -43,38 +43,48 @@ impl<T: ?Sized> UnwindSafe for RwLock<T> {}
 impl<T: ?Sized> RefUnwindSafe for RwLock<T> {}
 
 guard! {
-    /// Shared access to an [`RwLock`]'s data, or to a part of it.
-    shared RwLockReadGuard ['a, T: ?Sized] ['a, T] (Hold<'a>, T) => RwLockReadGuard ['a, P]
+    /// Shared access to an [`RwLock`]'s data, or to a part of it. The part cannot outlive what it
+    /// borrows:
+    ///
+    /// ```compile_fail
+    /// use fibrant::sync::RwLockReadGuard as Guard;
+    ///
+    /// fn dangle<'s>(guard: Guard<'static, &'static ()>, text: &'s str) -> Guard<'static, str> {
+    ///     Guard::<&'s ()>::map(guard, |_| text)
+    /// }
+    /// ```
+    shared RwLockReadGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T)
+        => RwLockReadGuard ['a, P] for 'a
 }
 
 guard! {
     /// Exclusive access to an [`RwLock`]'s data.
-    exclusive RwLockWriteGuard ['a, T: ?Sized] ['a, T] (Hold<'a>, T)
-        => MappedRwLockWriteGuard ['a, P]
+    exclusive RwLockWriteGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T)
+        => MappedRwLockWriteGuard ['a, P] for 'a
 }
 
 guard! {
     /// An [`RwLockWriteGuard`] that has been narrowed to a part of the data.
-    exclusive MappedRwLockWriteGuard ['a, T: ?Sized] ['a, T] (Hold<'a>, T)
-        => MappedRwLockWriteGuard ['a, P]
+    exclusive MappedRwLockWriteGuard ['a, T: ?Sized + 'a] ['a, T] (Hold<'a>, T)
+        => MappedRwLockWriteGuard ['a, P] for 'a
 }
 
 guard! {
     /// An [`RwLockReadGuard`] that keeps its lock alive. It gives access to a part `U` of the data.
     shared OwnedRwLockReadGuard [T: ?Sized, U: ?Sized] [T, U] (OwnedHold<T>, U) default [= T]
-        => OwnedRwLockReadGuard [T, P]
+        => OwnedRwLockReadGuard [T, P] for 'static
 }
 
 guard! {
     /// An [`RwLockWriteGuard`] that keeps its lock alive.
     exclusive OwnedRwLockWriteGuard [T: ?Sized] [T] (OwnedHold<T>, T)
-        => OwnedMappedRwLockWriteGuard [T, P]
+        => OwnedMappedRwLockWriteGuard [T, P] for 'static
 }
 
 guard! {
     /// An [`OwnedRwLockWriteGuard`] that has been narrowed to a part `U` of the data.
     exclusive OwnedMappedRwLockWriteGuard [T: ?Sized, U: ?Sized] [T, U] (OwnedHold<T>, U)
-        => OwnedMappedRwLockWriteGuard [T, P]
+        => OwnedMappedRwLockWriteGuard [T, P] for 'static
 }
 
 struct OwnedHold<T: ?Sized> {
@@ -211,7 +221,17 @@ impl<T: ?Sized> RwLock<T> {
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Turns exclusive access into shared access, with no writer in between.
-    pub fn downgrade(this: Self) -> RwLockReadGuard<'a, T> {
+    ///
+    /// The guard may have come from another thread, which can then read too. So `T` must be `Sync`:
+    ///
+    /// ```compile_fail,E0277
+    /// let lock = fibrant::sync::RwLock::new(std::cell::Cell::new(0));
+    /// fibrant::sync::RwLockWriteGuard::downgrade(lock.write());
+    /// ```
+    pub fn downgrade(this: Self) -> RwLockReadGuard<'a, T>
+    where
+        T: Sync,
+    {
         let mut guard = this.0;
         guard.hold.permits = READ;
         guard.hold.semaphore.release((WRITE - READ).into());

@@ -94,7 +94,8 @@ where
 /// so it is small while it waits, and any worker may run its next poll.
 ///
 /// Blocking-looking calls work inside it too: the poll then keeps its stack until it returns, and
-/// the task's other futures wait with it.
+/// the task's other futures wait with it. So such a call must not wait for one of those, nor for a
+/// lock that one of them is queued on.
 ///
 /// ```
 /// use std::time::Duration;

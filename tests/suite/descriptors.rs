@@ -91,7 +91,7 @@ fn a_foreign_socket_is_readable_for_as_long_as_anything_is_left_and_gets_its_mod
         }
         times_out(|| borrowed.readable());
         assert!(is_nonblocking(&far));
-        drop(borrowed);
+        borrowed.into_inner();
         assert!(!is_nonblocking(&far));
     });
 }
@@ -241,5 +241,16 @@ fn data_behind_a_passed_descriptor_is_read() {
         socket2::SockRef::from(&near).sendmsg(&message, 0).unwrap();
         near.write_all(b"bc").unwrap();
         assert_eq!(reader.join().unwrap(), [1, 2]);
+    });
+}
+
+#[test]
+fn dropping_one_fd_does_not_make_its_duplicate_block() {
+    on(1, || {
+        let (reader, _writer) = io::pipe().unwrap();
+        let duplicate = reader.try_clone().unwrap();
+        let (first, mut second) = (Fd::new(reader).unwrap(), Fd::new(duplicate).unwrap());
+        drop(first);
+        times_out(|| second.read(&mut [0]));
     });
 }

@@ -205,3 +205,16 @@ fn waiting_for_a_file_lock_or_a_listing_can_be_interrupted() {
         assert_eq!(listed.iter().position(|ok| !ok), Some(listed.len() - 1));
     });
 }
+
+#[test]
+fn a_write_that_fills_a_fifo_does_not_hold_up_its_reads() {
+    on(1, || {
+        let dir = TempDir::new();
+        let fifo = File::options().read(true).write(true).open(dir.fifo("fifo")).unwrap();
+        fibrant::scope(|s| {
+            s.spawn(|| (&fifo).write_all(&noise(1 << 20)));
+            settle();
+            (&fifo).read_exact(&mut vec![0; 1 << 20]).unwrap();
+        });
+    });
+}

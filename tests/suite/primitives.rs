@@ -105,7 +105,6 @@ fn owned_and_mapped_guards_hold_the_lock() {
     assert!(mutex.clone().try_lock_owned().is_none());
     std::thread::spawn(move || *second = 5).join().unwrap();
     assert_eq!(*MutexGuard::map(mutex.lock(), |bytes| &mut bytes[1]), 5);
-    assert!(std::ptr::eq(MutexGuard::mutex(&mutex.lock()), &*mutex));
     assert_eq!(*block_on(mutex.lock_owned_async()), [1, 5]);
 
     let lock = Arc::new(RwLock::new((1, 2)));

@@ -46,3 +46,12 @@ fn signals_that_cannot_be_caught_are_refused() {
         assert_eq!(signal::subscribe(signals).unwrap_err().kind(), ErrorKind::InvalidInput);
     }
 }
+
+#[test]
+fn a_subscription_that_is_refused_catches_nothing() {
+    let ended = in_child(|| {
+        signal::subscribe([SIGUSR1, Signal::from_raw(200)]).unwrap_err();
+        raise(SIGUSR1);
+    });
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&ended.status), Some(libc::SIGUSR1));
+}

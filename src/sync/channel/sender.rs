@@ -37,7 +37,8 @@ impl<T> Sender<T> {
         pend_then(Send::new(&self.0, Some(message), false), Send::finish)
     }
 
-    /// Sends `message` if there is room now.
+    /// Sends `message` if there is room now. On a rendezvous, that is if a receiver is waiting; if
+    /// that one then gives up, the message is kept for the next.
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
         let state = self.0.list.lock();

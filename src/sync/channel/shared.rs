@@ -6,7 +6,8 @@
 //!
 //! While a task or thread that has been handed room is on its way, further room is left for running
 //! senders to fill in a burst, and it wakes the next when it arrives. Otherwise a full channel would
-//! cost a wake-up for each message. A future may never be polled, and so holds nobody up.
+//! cost a wake-up for each message. A future may be slow to be polled, so it holds up only the room
+//! that it has been handed.
 //!
 //! A rendezvous has no room of its own. A sender leaves an *offer* and waits until it is taken.
 //! For `try_send` and `reserve`, each waiting receiver lends room for one message.
