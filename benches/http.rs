@@ -39,7 +39,7 @@ fn main() {
             Box::new(move || Server::cost_of(server, || wrk(server, connections))) as Round<'_>
         };
         let rates: Vec<_> =
-            medians(&mut servers.each_ref().map(round)).iter().map(|ns| 1e9 / ns).collect();
+            medians(9, &mut servers.each_ref().map(round)).iter().map(|ns| 1e9 / ns).collect();
         let (ours, tokio) = (rates[0], rates[1].max(rates[2]));
         println!("| {connections:11} | {tokio:7.0} | {ours:7.0} | {:5.2} |      1 |", ours / tokio);
     }

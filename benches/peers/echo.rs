@@ -12,6 +12,8 @@ use crate::common::{Round, Server, become_client, become_server, medians};
 use crate::harness::Filter;
 
 const SERVERS: [&str; 6] = ["tokio", "tokio-local", "may", "mio", "fibrant", "fibrant-async"];
+/// Many short ones, since the servers differ by less than the machine drifts in a second.
+const ROUNDS: usize = 41;
 const CONNECTIONS: usize = 100;
 const REQUEST: [u8; 64] = [7; 64];
 const BUFFER: usize = 4096;
@@ -40,7 +42,7 @@ pub fn run(filter: &Filter) {
         let mut rounds = servers.each_ref().map(|(clients, server)| {
             Box::new(move || server.cost_of(|| load(clients))) as Round<'_>
         });
-        let [multi, local, may, mio, closure, future] = medians(&mut rounds)[..] else {
+        let [multi, local, may, mio, closure, future] = medians(ROUNDS, &mut rounds)[..] else {
             unreachable!()
         };
         let tokio = multi.min(local);
@@ -54,7 +56,7 @@ pub fn run(filter: &Filter) {
 
 /// Keeps a request in flight on every connection.
 fn saturate(connections: &[TcpStream]) -> usize {
-    const LAPS: usize = 300;
+    const LAPS: usize = 100;
     connections.iter().for_each(send);
     for lap in 1..=LAPS {
         for connection in connections {
@@ -68,7 +70,7 @@ fn saturate(connections: &[TcpStream]) -> usize {
 }
 
 fn trickle(connections: &[TcpStream]) -> usize {
-    const REQUESTS: usize = 200;
+    const REQUESTS: usize = 100;
     let start = Instant::now();
     for (sent, connection) in (0..).zip(connections.iter().cycle().take(REQUESTS)) {
         thread::sleep(Duration::from_millis(sent).saturating_sub(start.elapsed()));

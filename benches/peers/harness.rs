@@ -12,6 +12,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::common::{Round, medians};
 
+const ROUNDS: usize = 9;
+
 pub struct Filter(pub Vec<String>);
 
 impl Filter {
@@ -108,7 +110,7 @@ pub fn print_table(table: &str, runtimes: &Runtimes, filter: &Filter, mut rows: 
         let mut contenders = vec![row.closure.0, row.future.0];
         contenders.extend(row.tokio.into_iter().chain(row.may));
         contenders.extend((runtimes.workers > 1).then(|| Box::new(core_round_trip) as Round<'_>));
-        let times = medians(&mut contenders);
+        let times = medians(ROUNDS, &mut contenders);
         let tokio = times[2..][..flavours].iter().copied().fold(f64::MAX, f64::min);
         let mut rest = times[2 + flavours..].iter().copied();
         let may = if has_may { rest.next().map(nanos) } else { None };
@@ -159,7 +161,8 @@ pub fn work(time: Duration) {
         black_box((0..count).fold(black_box(1u64), |x, i| (x ^ i).wrapping_mul(0x9e37_79b9) >> 1));
         count
     }
-    static STEP_NANOS: LazyLock<f64> =
-        LazyLock::new(|| medians(&mut [Box::new(|| timed(|| steps(black_box(200_000))))])[0]);
+    static STEP_NANOS: LazyLock<f64> = LazyLock::new(|| {
+        medians(ROUNDS, &mut [Box::new(|| timed(|| steps(black_box(200_000))))])[0]
+    });
     steps((time.as_nanos() as f64 / *STEP_NANOS) as u64);
 }

@@ -334,7 +334,8 @@ macro_rules! rows {
 
         pub async fn task_local() -> u64 {
             with_local(|| {
-                (0..10 * OPS).for_each(|_| _ = black_box(LOCAL.with(|value| value.get())))
+                (0..10 * OPS)
+                    .for_each(|_| _ = black_box(black_box(&LOCAL).with(|value| value.get())))
             })
             .await;
             10 * OPS
