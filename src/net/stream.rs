@@ -1,4 +1,7 @@
 //! Reading and writing, for every kind of stream socket.
+//!
+//! The common calls go through rustix. glibc's are points of thread cancellation, which costs each
+//! of them two atomic operations.
 
 #![forbid(unsafe_code)]
 
@@ -6,6 +9,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::SockRef;
 
 use crate::io::Done;
@@ -23,7 +27,7 @@ const MOST_SLICES: usize = 1024;
 
 #[inline]
 pub(crate) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
-    SockRef::from(socket).send_with_flags(buf, NO_SIGPIPE)
+    Ok(rustix::net::send(socket, buf, SendFlags::from_bits_retain(NO_SIGPIPE as _))?)
 }
 
 pub(crate) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -57,7 +61,8 @@ fn usable<'s, 'b>(bufs: &'s mut [IoSliceMut<'b>]) -> (&'s mut [IoSliceMut<'b>], 
 impl Drain for std::net::TcpStream {
     #[inline]
     fn read_into(&self, buf: &mut [u8]) -> io::Result<Done<usize>> {
-        (&*self).read(buf).map(|count| drained_if_short(count, buf.len()))
+        let (_, count) = rustix::net::recv(self, &mut *buf, RecvFlags::empty())?;
+        Ok(drained_if_short(count, buf.len()))
     }
 
     fn read_into_slices(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<Done<usize>> {
@@ -68,7 +73,8 @@ impl Drain for std::net::TcpStream {
     #[cfg(any(feature = "tokio", feature = "hyper"))]
     #[inline]
     fn read_into_uninit(&self, buf: &mut [std::mem::MaybeUninit<u8>]) -> io::Result<Done<usize>> {
-        SockRef::from(self).recv(buf).map(|count| drained_if_short(count, buf.len()))
+        let (_, count) = rustix::net::recv(self, &mut *buf, RecvFlags::empty())?;
+        Ok(drained_if_short(count, buf.len()))
     }
 }
 

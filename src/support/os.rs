@@ -78,6 +78,11 @@ pub(crate) fn receive(
         let mut message: libc::msghdr = std::mem::zeroed();
         message.msg_iov = bufs.as_mut_ptr().cast();
         message.msg_iovlen = bufs.len() as _;
+        // Not glibc's wrapper, which spends two atomic operations on thread cancellation.
+        #[cfg(target_os = "linux")]
+        let count =
+            checked(libc::syscall(libc::SYS_recvmsg, socket.as_raw_fd(), &raw mut message, 0))?;
+        #[cfg(not(target_os = "linux"))]
         let count = checked(libc::recvmsg(socket.as_raw_fd(), &mut message, 0))?;
         Ok((count as usize, message.msg_flags & libc::MSG_CTRUNC != 0))
     }
