@@ -14,6 +14,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 
+const ROUNDS: usize = 25;
 const ANY_PORT: &str = "127.0.0.1:0";
 
 fn main() {
@@ -39,7 +40,7 @@ fn main() {
             Box::new(move || Server::cost_of(server, || wrk(server, connections))) as Round<'_>
         };
         let rates: Vec<_> =
-            medians(9, &mut servers.each_ref().map(round)).iter().map(|ns| 1e9 / ns).collect();
+            medians(ROUNDS, &mut servers.each_ref().map(round)).iter().map(|ns| 1e9 / ns).collect();
         let (ours, tokio) = (rates[0], rates[1].max(rates[2]));
         println!("| {connections:11} | {tokio:7.0} | {ours:7.0} | {:5.2} |      1 |", ours / tokio);
     }
