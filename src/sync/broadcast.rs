@@ -24,6 +24,7 @@ use std::{fmt, io, mem};
 
 #[doc(no_inline)]
 pub use super::channel::SendError;
+use super::publisher::{Published, Publisher};
 use crate::wait::exports::WaitError;
 use crate::wait::{Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend};
 
@@ -35,8 +36,8 @@ use crate::wait::{Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, p
 pub fn channel<T: Clone>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     assert!(capacity > 0, "a broadcast channel needs a capacity of at least one message");
     let slots = VecDeque::with_capacity(capacity.min(16));
-    let state = State { slots, first: 0, capacity, senders: 1, receivers: 0 };
-    let sender = Sender(Arc::new(WaitList::new(state)));
+    let state = State { slots, first: 0, capacity, senders: 0, receivers: 0 };
+    let sender = Sender(Publisher::new(state));
     let receiver = sender.subscribe();
     (sender, receiver)
 }
@@ -49,6 +50,12 @@ struct State<T> {
     capacity: usize,
     senders: usize,
     receivers: usize,
+}
+
+impl<T> Published for State<T> {
+    fn senders(&mut self) -> &mut usize {
+        &mut self.senders
+    }
 }
 
 struct Slot<T> {
@@ -92,7 +99,7 @@ fn subscribe<T>(shared: &Arc<WaitList<State<T>>>) -> Receiver<T> {
 }
 
 /// Sends to all receivers. It can be cloned and shared.
-pub struct Sender<T>(Arc<WaitList<State<T>>>);
+pub struct Sender<T>(Publisher<State<T>>);
 
 impl<T> Sender<T> {
     /// Sends `message` without waiting, and says to how many receivers.
@@ -127,18 +134,7 @@ impl<T> Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        self.0.lock().senders += 1;
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> Drop for Sender<T> {
-    fn drop(&mut self) {
-        let mut state = self.0.lock();
-        state.senders -= 1;
-        if state.senders == 0 {
-            state.notify_all();
-        }
+        Self(self.0.clone())
     }
 }
 

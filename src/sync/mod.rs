@@ -23,6 +23,7 @@ mod keyed_mutex;
 mod mutex;
 mod once_cell;
 pub mod oneshot;
+mod publisher;
 mod raw_mutex;
 mod raw_semaphore;
 mod rcu;

@@ -18,12 +18,13 @@ use std::{fmt, mem};
 
 #[doc(no_inline)]
 pub use super::channel::{RecvError, SendError};
+use super::publisher::{Published, Publisher};
 use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, block, pend};
 
 /// A sender, and a receiver that has seen `initial`.
 pub fn channel<T>(initial: T) -> (Sender<T>, Receiver<T>) {
-    let state = State { value: Arc::new(initial), version: 0, senders: 1, receivers: 0 };
-    let sender = Sender(Arc::new(WaitList::new(state)));
+    let state = State { value: Arc::new(initial), version: 0, senders: 0, receivers: 0 };
+    let sender = Sender(Publisher::new(state));
     let receiver = sender.subscribe();
     (sender, receiver)
 }
@@ -35,8 +36,14 @@ struct State<T> {
     receivers: usize,
 }
 
+impl<T> Published for State<T> {
+    fn senders(&mut self) -> &mut usize {
+        &mut self.senders
+    }
+}
+
 /// Replaces the value. It can be cloned and shared.
-pub struct Sender<T>(Arc<WaitList<State<T>>>);
+pub struct Sender<T>(Publisher<State<T>>);
 
 impl<T> Sender<T> {
     /// Replaces the value, and wakes the receivers. It does not wait.
@@ -87,18 +94,7 @@ impl<T> Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        self.0.lock().senders += 1;
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> Drop for Sender<T> {
-    fn drop(&mut self) {
-        let mut state = self.0.lock();
-        state.senders -= 1;
-        if state.senders == 0 {
-            state.notify_all();
-        }
+        Self(self.0.clone())
     }
 }
 
