@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::placement::{self, LONG_PATIENCE, Newcomer};
+use super::queue::Theft;
 use super::record::Placing;
 use super::state::WorkerIndex;
 use super::{Stage, TaskPtr, Vtable, Worker};
@@ -73,13 +74,14 @@ impl Worker {
     #[inline]
     pub(super) fn try_hand_over(&self, task: TaskPtr) -> bool {
         let placing = task.placing.replace(Placing::Done);
+        if self.alone || placing == Placing::Done {
+            return false;
+        }
         let newcomer = Newcomer {
             near_parent: placing == Placing::NearParent,
-            brief: self.balancer.is_brief(task),
+            slight: self.balancer.is_brief(task) || self.processor.tempers.is_light(task),
         };
-        !self.alone
-            && placing != Placing::Done
-            && placement::may_hand_over(newcomer, self.peer().load.roster.len())
+        placement::may_hand_over(newcomer, self.peer().load.roster.len())
             && self.offer(task, newcomer)
     }
 
@@ -118,9 +120,15 @@ impl Worker {
             {
                 return None;
             }
-            if let Some(task) = victim.queue.steal(seen.ticket) {
-                task.state.move_to(self.index);
-                return Some(task);
+            let overdue = now.since(seen.at) >= LONG_PATIENCE;
+            let spare = |task| !overdue && self.processor.tempers.is_light(task);
+            match victim.queue.steal(seen.ticket, spare) {
+                Theft::Taken(task) => {
+                    task.state.move_to(self.index);
+                    return Some(task);
+                }
+                Theft::Spared => return None,
+                Theft::NothingSoOld => {}
             }
         }
         sighting.set(Some(Sighting { ticket: victim.queue.next_ticket(), at: now }));

@@ -125,7 +125,7 @@ impl Worker {
     pub(crate) fn linger(&self, done: impl Fn() -> bool) {
         for _ in 0..LINGERING_LOOKS {
             if done() {
-                return;
+                return self.sampler.count_crossing();
             }
             if self.has_work() {
                 break;

@@ -55,8 +55,9 @@ impl TaskList {
     }
 
     #[inline]
-    pub(super) fn front_ticket(&self) -> Option<u32> {
-        self.with(|tasks| tasks.front().get().map(|task| task.ticket.get()))
+    pub(super) fn front(&self) -> Option<TaskPtr> {
+        // SAFETY: it was a `TaskPtr` when it was pushed.
+        self.with(|tasks| tasks.front().get_ptr().map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) }))
     }
 
     /// # Safety

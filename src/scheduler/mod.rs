@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | a task | `state`, `record`, `extras`, `ambient`, `locals` |
 //! | what is done to it | `spawn`, `wake`, `waker`, `cancel`, `group`, `joiner` |
-//! | a worker | `worker`, `execute`, `idle`, `upkeep`, `balance`, `warmth`, `record_cache` |
+//! | a worker | `worker`, `execute`, `idle`, `upkeep`, `balance`, `warmth`, `temper`, `record_cache` |
 //! | what others see of it | `peer`, `queue`, `mailbox`, `roster` |
 //! | a processor | `processor`, `watch`, `blocking` |
 //! | who runs what, without the mechanism | `placement` |
@@ -32,6 +32,7 @@ mod record_cache;
 mod roster;
 mod spawn;
 mod state;
+mod temper;
 mod upkeep;
 mod wake;
 pub(crate) mod waker;

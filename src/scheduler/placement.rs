@@ -28,6 +28,10 @@ pub(super) const LONG_PATIENCE: Duration = Duration::from_micros(700);
 /// A stolen task that runs for less than this has cost its worker more than it saved.
 const WORTH_STEALING: Duration = Duration::from_micros(2);
 
+/// A task that runs for less than this between two contacts with others would spend about as long
+/// again on each, if they were on another core.
+const LIGHT_WORK: Duration = Duration::from_nanos(600);
+
 /// What is known of a worker.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Load {
@@ -45,15 +49,37 @@ pub(super) struct Load {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Newcomer {
     pub(super) near_parent: bool,
-    /// The last task with this body ended without waiting, so this one will probably leave no
-    /// load behind. If such tasks are long, thieves spread them.
-    pub(super) brief: bool,
+    /// The last task with this body ended without waiting, or such tasks have been light. So this
+    /// one will probably not be worth a core. If it starts with a long slice, thieves take the rest.
+    pub(super) slight: bool,
+}
+
+/// How consistently the timed slices of one body have been light.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Lightness(pub(super) u8);
+
+impl Lightness {
+    #[inline]
+    pub(super) fn is_settled(self) -> bool {
+        self.0 >= 4
+    }
+
+    /// A heavy slice counts double: tasks that are wrongly kept together lose a whole core.
+    pub(super) fn after(self, light: bool) -> Self {
+        Self(if light { (self.0 + 1).min(12) } else { self.0.saturating_sub(2) })
+    }
+}
+
+/// `contacts` counts the slice's waits and wake-ups. A short one with none says nothing.
+pub(super) fn is_light_slice(ran_for: Duration, contacts: u32) -> Option<bool> {
+    let light = ran_for < LIGHT_WORK * contacts.max(1);
+    (contacts > 0 || !light).then_some(light)
 }
 
 /// Whether a worker with `live` tasks has any reason to look at a peer for this task.
 #[inline]
 pub(super) fn may_hand_over(task: Newcomer, live: u32) -> bool {
-    !task.brief || (live > LIVE_SLACK && !task.near_parent)
+    !task.slight || (live > LIVE_SLACK && !task.near_parent)
 }
 
 pub(super) fn should_hand_over(task: Newcomer, own: Load, peer: Load) -> bool {
@@ -62,7 +88,7 @@ pub(super) fn should_hand_over(task: Newcomer, own: Load, peer: Load) -> bool {
     if !task.near_parent && own.live.abs_diff(peer_live) > LIVE_SLACK {
         return peer_live < own.live;
     }
-    !task.brief && peer_warm + if peer.busy { WARM_SLACK } else { 0 } < own.warm
+    !task.slight && peer_warm + if peer.busy { WARM_SLACK } else { 0 } < own.warm
 }
 
 /// How long `thief` has to have seen a task wait at `victim` before it takes it. It is `wary`
@@ -127,7 +153,7 @@ mod tests {
                 let mut loads = vec![Load { busy, ..Load::default() }; workers];
                 for handler in 0..500 * workers {
                     let peer = 1 + handler % (workers - 1);
-                    let task = Newcomer { near_parent: handler < 16, brief: false };
+                    let task = Newcomer { near_parent: handler < 16, slight: false };
                     let to = if should_hand_over(task, loads[0], loads[peer]) { peer } else { 0 };
                     loads[to].live += 1;
                     loads[to].warm += 1;

@@ -14,6 +14,7 @@ use super::cancel::cancel_all;
 use super::peer::{Peer, Tally};
 use super::record::Label;
 use super::state::WorkerIndex;
+use super::temper::Tempers;
 use super::watch::Watch;
 use super::worker::Equipment;
 use super::{CancelReason, TaskRef, Worker, current_job};
@@ -72,6 +73,7 @@ pub(crate) struct Processor {
     phase: AtomicU8,
     pub(super) peers: Box<[Peer]>,
     pub(super) watch: CachePadded<Watch>,
+    pub(super) tempers: CachePadded<Tempers>,
     pub(super) blocking: CachePadded<BlockingPool>,
     /// The workers, and the threads of the blocking pool.
     pub(crate) threads: ThreadSet,
@@ -108,6 +110,7 @@ impl Processor {
             phase: AtomicU8::new(OPEN),
             peers: peers.map(|(i, e)| Peer::new(i, Arc::clone(e.driver.reactor()))).collect(),
             watch: Watch::new().into(),
+            tempers: Tempers::new().into(),
             blocking: CachePadded::default(),
             threads: ThreadSet::default(),
         });

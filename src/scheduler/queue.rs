@@ -28,6 +28,12 @@ struct Lists {
     runnable: TaskList,
 }
 
+pub(super) enum Theft {
+    Taken(TaskPtr),
+    Spared,
+    NothingSoOld,
+}
+
 impl SharedQueue {
     pub(super) fn new(worker: WorkerIndex) -> Self {
         Self {
@@ -141,17 +147,20 @@ impl SharedQueue {
             })
     }
 
-    /// Takes the oldest task, if it arrived before `ticket` was issued.
-    pub(super) fn steal(&self, ticket: u32) -> Option<TaskPtr> {
+    /// Takes the oldest task, if it arrived before `ticket` was issued, and is not an unstarted one
+    /// that the thief would rather `spare`.
+    pub(super) fn steal(&self, ticket: u32, spare: impl FnOnce(TaskPtr) -> bool) -> Theft {
         self.change(|lists| {
             let age = |list: &TaskList| {
-                list.front_ticket().map_or(0, |front| ticket.wrapping_sub(front).cast_signed())
+                list.front().map_or(0, |task| ticket.wrapping_sub(task.ticket.get()).cast_signed())
             };
-            match (age(&lists.unstarted), age(&lists.runnable)) {
+            let task = match (age(&lists.unstarted), age(&lists.runnable)) {
                 (..=0, ..=0) => None,
-                (unstarted, runnable) if unstarted > runnable => lists.pop_unstarted(),
-                _ => lists.runnable.pop(),
-            }
+                (unstarted, runnable) if unstarted <= runnable => lists.runnable.pop(),
+                _ if lists.unstarted.front().is_some_and(spare) => return Theft::Spared,
+                _ => lists.pop_unstarted(),
+            };
+            task.map_or(Theft::NothingSoOld, Theft::Taken)
         })
     }
 

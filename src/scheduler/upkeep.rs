@@ -95,6 +95,7 @@ impl Worker {
             upkeep.stride.set(1);
         }
         upkeep.slices.set(0);
+        self.sampler.plan(now);
         self.serve_reactor(POLL_PERIOD);
         if now.since(upkeep.last_help.get()) >= HELP_PERIOD
             && self.has_local_work()

@@ -49,7 +49,8 @@ impl TaskPtr {
     /// For the one who has set `MAILED`.
     pub(super) fn post(self) {
         let index = self.state.load().worker();
-        self.with_processor(self.colleague(), |processor| {
+        let here = self.colleague().inspect(|worker| worker.sampler.count_crossing());
+        self.with_processor(here, |processor| {
             processor.peer(index).mailbox().post(self);
             processor.rouse(index);
         });

@@ -13,6 +13,7 @@ use super::peer::Peer;
 use super::placement::{BUDGET, StartAllowance, longest_batch};
 use super::record_cache::RecordCache;
 use super::state::WorkerIndex;
+use super::temper::Sampler;
 use super::upkeep::Upkeep;
 use super::warmth::Warmth;
 use super::{Processor, Switch, TaskPtr, current_job};
@@ -46,6 +47,7 @@ pub(crate) struct Worker {
     pub(super) records: RecordCache,
     pub(super) warmth: Warmth,
     pub(super) balancer: Balancer,
+    pub(super) sampler: Sampler,
     pub(super) upkeep: Upkeep,
     pub(super) idler: Idler,
     pub(super) driver: RefCell<Driver>,
@@ -147,6 +149,7 @@ impl Worker {
             records: RecordCache::new(),
             warmth: Warmth::new(index),
             balancer: Balancer::new(index, processor.peers.len()),
+            sampler: Sampler::new(processor.peers.len() == 1),
             upkeep: Upkeep::new(),
             idler: Idler::new(),
             driver: RefCell::new(equipment.driver),
@@ -178,6 +181,9 @@ impl Worker {
         let queue = &self.peer().queue;
         if self.peer().mailbox().has_mail() {
             self.receive_mail();
+        }
+        if self.sampler.is_due() && queue.runnable_len() == 0 {
+            self.run_sample();
         }
         // Those that can move go first: see `queue_runnable`.
         let (movable, pinned) = (queue.runnable_len(), self.ready.len());

@@ -15,6 +15,7 @@ use std::task::Waker;
 
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
+use crate::scheduler::Worker;
 use crate::scheduler::waker::{into_owned, try_wake_here};
 use crate::support::{RawSpinLock, SpinGuard, contain_panic};
 
@@ -248,6 +249,7 @@ impl Queue {
             {
                 // A task's waker is only lent.
                 std::mem::forget(waker);
+                Worker::current().inspect(|worker| worker.count_crossing());
                 return Some(None);
             }
             let waker = waker.map(into_owned);
