@@ -25,13 +25,24 @@ const NO_SIGPIPE: libc::c_int = 0;
 /// The kernel refuses more slices than this in one call.
 const MOST_SLICES: usize = 1024;
 
+const BYTES_PER_CALL: usize = 4096;
+
 #[inline]
 pub(crate) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
-    Ok(rustix::net::send(socket, buf, SendFlags::from_bits_retain(NO_SIGPIPE as _))?)
+    Ok(charged(rustix::net::send(socket, buf, SendFlags::from_bits_retain(NO_SIGPIPE as _))?))
 }
 
 pub(crate) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-    SockRef::from(socket).send_vectored_with_flags(&bufs[..bufs.len().min(MOST_SLICES)], NO_SIGPIPE)
+    let bufs = &bufs[..bufs.len().min(MOST_SLICES)];
+    SockRef::from(socket).send_vectored_with_flags(bufs, NO_SIGPIPE).map(charged)
+}
+
+/// A large transfer counts as many calls, so that a task which streams yields about as often as
+/// any other. A reader on the same worker then also finds the data still in the cache.
+#[inline]
+fn charged(bytes: usize) -> usize {
+    crate::wait::charge(bytes / BYTES_PER_CALL);
+    bytes
 }
 
 /// Reads whose result says whether they have drained the socket. The next read then waits for an
@@ -49,7 +60,7 @@ pub(crate) trait Drain {
 
 #[inline]
 fn drained_if_short(count: usize, room: usize) -> Done<usize> {
-    Done { value: count, drained: 0 < count && count < room }
+    Done { value: charged(count), drained: 0 < count && count < room }
 }
 
 fn usable<'s, 'b>(bufs: &'s mut [IoSliceMut<'b>]) -> (&'s mut [IoSliceMut<'b>], usize) {

@@ -20,6 +20,9 @@ const SELFISH_SPIN: Duration = Duration::from_micros(10);
 /// A socket that is ready within this time has cost less CPU to spin for than to sleep for.
 const PROMPT_IO: Duration = Duration::from_micros(20);
 
+/// A sleep that ends within this time never began: its events were there already.
+const NO_SLEEP: Duration = Duration::from_micros(3);
+
 /// A sleep that another thread ends within this time suggests trying to spin again.
 const SHORT_SLEEP: Duration = Duration::from_micros(200);
 
@@ -46,6 +49,8 @@ pub(super) struct Idler {
     short_sleeps: Cell<u32>,
     /// How many chances to linger are passed over, after one that did not pay.
     linger_pause: Cell<u8>,
+    /// Events were waiting the last time that the worker ran out of tasks.
+    brisk: Cell<bool>,
     nap: Cell<Duration>,
     arrivals: Cell<u32>,
 }
@@ -57,6 +62,7 @@ impl Idler {
             doubt: Cell::new(1),
             short_sleeps: Cell::new(0),
             linger_pause: Cell::new(0),
+            brisk: Cell::new(false),
             nap: Cell::new(FIRST_NAP),
             arrivals: Cell::new(0),
         }
@@ -86,6 +92,14 @@ impl Worker {
     /// Returns when there is work, or breaks when the processor has stopped.
     #[inline(never)]
     pub(super) fn idle(&self) -> ControlFlow<()> {
+        // Asking for them first spares the handshakes of falling asleep and waking.
+        if self.idler.brisk.get() {
+            self.poll_sockets();
+            if self.has_local_work() {
+                return ControlFlow::Continue(());
+            }
+            self.idler.brisk.set(false);
+        }
         let processor = &*self.processor;
         self.peer().set_idle();
         let mut stolen = self.spin();
@@ -224,6 +238,7 @@ impl Worker {
         // Counted from the last reading of the clock, and so a little long.
         let slept = self.read_clock().since(start);
         self.dispatch_events();
+        self.idler.brisk.set(self.alone && slept < NO_SLEEP && self.reactor().has_sources());
         if slept < SHORT_SLEEP && (roused || (self.spins_for_io() && self.has_local_work())) {
             self.idler.slept_briefly();
         }

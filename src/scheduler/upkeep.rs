@@ -115,8 +115,7 @@ impl Worker {
         self.upkeep.last_round.set(now);
         self.warmth.age(now, &self.peer().load.warmth);
         if now.since(self.upkeep.last_poll.get()) >= poll_period && self.reactor().has_sources() {
-            self.driver.borrow_mut().poll(Some(Duration::ZERO));
-            self.dispatch_events();
+            self.poll_sockets();
         }
         self.reactor().fire_timers(now);
         if now >= self.upkeep.stacks_due.get() {
@@ -124,6 +123,11 @@ impl Worker {
         } else if self.upkeep.stacks_due.get() == Deadline::NEVER {
             self.plan_ageing(now);
         }
+    }
+
+    pub(super) fn poll_sockets(&self) {
+        self.driver.borrow_mut().poll(Some(Duration::ZERO));
+        self.dispatch_events();
     }
 
     pub(super) fn dispatch_events(&self) {

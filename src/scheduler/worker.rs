@@ -109,6 +109,12 @@ impl Worker {
         self.budget.get() >= 0
     }
 
+    /// Like `spend_budget`, but never overdraws.
+    #[inline]
+    pub(crate) fn shrink_budget(&self, cost: usize) {
+        self.spend_budget(cost.min(self.budget.get().max(0) as usize) as i32);
+    }
+
     /// For a future, which can only ask to yield. If asking has not helped for a whole budget,
     /// a foreign executor is spinning inside the task, and gets to go on.
     #[cold]

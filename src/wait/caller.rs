@@ -157,6 +157,14 @@ impl Caller {
     }
 }
 
+/// Takes the cost of `calls` further calls from the running task's budget, as far as that goes.
+#[inline]
+pub(crate) fn charge(calls: usize) {
+    if let Some(worker) = Worker::current() {
+        worker.shrink_budget(calls);
+    }
+}
+
 /// Reads the clock, and lets this thread's worker have the reading.
 #[inline]
 pub(crate) fn fresh_now() -> Deadline {
