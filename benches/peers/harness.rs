@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::common::{Round, medians};
 
-const ROUNDS: usize = 9;
+pub const ROUNDS: usize = 9;
 
 pub struct Filter(pub Vec<String>);
 
@@ -92,7 +92,13 @@ pub struct Row<'a> {
     pub future: (Round<'a>, f64),
 }
 
-pub fn print_table(table: &str, runtimes: &Runtimes, filter: &Filter, mut rows: Vec<Row<'_>>) {
+pub fn print_table(
+    table: &str,
+    rounds: usize,
+    runtimes: &Runtimes,
+    filter: &Filter,
+    mut rows: Vec<Row<'_>>,
+) {
     rows.retain(|row| filter.admits(table, row.name));
     if rows.is_empty() {
         return;
@@ -110,7 +116,7 @@ pub fn print_table(table: &str, runtimes: &Runtimes, filter: &Filter, mut rows: 
         let mut contenders = vec![row.closure.0, row.future.0];
         contenders.extend(row.tokio.into_iter().chain(row.may));
         contenders.extend((runtimes.workers > 1).then(|| Box::new(core_round_trip) as Round<'_>));
-        let times = medians(ROUNDS, &mut contenders);
+        let times = medians(rounds, &mut contenders);
         let tokio = times[2..][..flavours].iter().copied().fold(f64::MAX, f64::min);
         let mut rest = times[2 + flavours..].iter().copied();
         let may = if has_may { rest.next().map(nanos) } else { None };

@@ -1,7 +1,7 @@
 //! The table of the core workloads, with their targets.
 
 use crate::async_tasks::{on_fibrant, on_tokio};
-use crate::harness::{Filter, Row, Runtimes, print_table};
+use crate::harness::{Filter, ROUNDS, Row, Runtimes, print_table};
 use crate::sizes::CHAIN;
 use crate::{closure_tasks, may_tasks};
 
@@ -47,5 +47,5 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         rows.push(row!("pipeline", pipeline, None, 1.9, 1.0));
         rows.push(row!("skew", skew, Some(may_tasks::skew), 0.9, 0.98));
     }
-    print_table("workloads", on, filter, rows);
+    print_table("workloads", ROUNDS, on, filter, rows);
 }

@@ -6,23 +6,57 @@
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
 use crate::support::lock;
-use crate::wait::{WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, with_reactor};
+use crate::wait::{
+    WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, linger_on_descriptor, with_reactor,
+};
 
-// Each direction has a word. It is Relaxed throughout: it only says whether to ask the kernel,
-// and a waiter reads it under the same lock that `on_edge` takes after changing it.
+/// What is known of one direction of a descriptor.
+#[derive(Default)]
+struct Edges {
+    /// How many have come, in steps of `EDGE`, with the `IRREGULAR` bit. Written under the waiters'
+    /// lock. Release and Acquire: an attempt that has seen an edge comes after its cause.
+    count: AtomicU32,
+    /// The count before the last attempt that left nothing to do, with the `DRAINED` bit. Relaxed:
+    /// a stale one costs another attempt.
+    drained_at: AtomicU32,
+}
 
-/// Nothing can be done until the next edge.
 const DRAINED: u32 = 1;
 /// See [`Edge::irregular`]. Never cleared.
 const IRREGULAR: u32 = 1 << 1;
-/// The rest counts edges, so that one that comes during an attempt keeps `DRAINED` from being set.
 const EDGE: u32 = 1 << 2;
+
+impl Edges {
+    #[inline]
+    fn count(&self) -> u32 {
+        self.count.load(Acquire)
+    }
+
+    /// Whether nothing can be done until the count has moved on from `count`.
+    #[inline]
+    fn is_drained(&self, count: u32) -> bool {
+        self.drained_at.load(Relaxed) == count | DRAINED
+    }
+
+    #[inline]
+    fn mark_drained(&self, count: u32) {
+        self.drained_at.store(count | DRAINED, Relaxed);
+    }
+
+    #[inline]
+    fn add(&self, irregular: bool) {
+        let count = self.count().wrapping_add(EDGE) | if irregular { IRREGULAR } else { 0 };
+        // The count may have gone all the way round since the last attempt.
+        self.count
+            .store(count.wrapping_add(if self.is_drained(count) { EDGE } else { 0 }), Release);
+    }
+}
 
 /// The wakers of `poll_*` methods, which have no future to keep a place in the list in.
 #[cfg(fibrant_poll_io)]
@@ -35,7 +69,7 @@ type Waiters<'a> = WaitListGuard<'a, Pollers, 2>;
 /// What is known of one descriptor. The arrays and the lanes are indexed by [`Direction`].
 pub(super) struct Readiness {
     fd: RawFd,
-    words: [AtomicU32; 2],
+    edges: [Edges; 2],
     /// The id of a reactor that is known to watch. Written under both locks, so a waiter
     /// that finds its own here as it enqueues is seen by whoever would stop that reactor.
     watched_by: [AtomicU32; 2],
@@ -48,7 +82,7 @@ impl Readiness {
     pub(super) fn new(fd: RawFd) -> Arc<Self> {
         Arc::new(Self {
             fd,
-            words: Default::default(),
+            edges: Default::default(),
             watched_by: Default::default(),
             registrations: Mutex::default(),
             waiters: WaitList::default(),
@@ -89,12 +123,11 @@ impl Readiness {
 
 impl Source for Readiness {
     fn on_edge(&self, edge: Edge) {
-        let irregular = if edge.irregular { IRREGULAR } else { 0 };
-        for (direction, word) in self.words.iter().enumerate() {
+        for (direction, edges) in self.edges.iter().enumerate() {
             if edge.ready[direction] {
-                let advance = |word: u32| Some(word.wrapping_add(EDGE) & !DRAINED | irregular);
-                let _ = word.fetch_update(Relaxed, Relaxed, advance);
-                notify(self.waiters.lock().lane(direction), direction);
+                let waiters = self.waiters.lock().lane(direction);
+                edges.add(edge.irregular);
+                notify(waiters, direction);
             }
         }
     }
@@ -133,8 +166,7 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
     /// Not inlined: a task that migrates must not keep the address of `errno`.
     #[inline(never)]
     fn attempt(&mut self, seen: u32) -> Poll<io::Result<T>> {
-        let word = &self.readiness.words[self.direction as usize];
-        let mark_drained = || _ = word.compare_exchange(seen, seen | DRAINED, Relaxed, Relaxed);
+        let mark_drained = || self.readiness.edges[self.direction as usize].mark_drained(seen);
         loop {
             return match (self.attempt)(self.woken) {
                 Ok(done) => {
@@ -157,17 +189,21 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
     #[inline]
     pub(super) fn advance(&mut self, enqueue: impl FnOnce(Waiters<'a>)) -> Poll<io::Result<T>> {
         let (readiness, lane) = (self.readiness, self.direction as usize);
+        let edges = &readiness.edges[lane];
         loop {
-            let seen = readiness.words[lane].load(Relaxed);
-            if seen & DRAINED == 0
+            let seen = edges.count();
+            if !edges.is_drained(seen)
                 && let Poll::Ready(result) = self.attempt(seen)
             {
                 return Poll::Ready(result);
             }
             // A new registration reports what is ready already.
             let reactor = readiness.watch(self.direction)?;
+            if let Poll::Ready(result) = linger_on_descriptor(|| self.attempt(seen)) {
+                return Poll::Ready(result);
+            }
             let waiters = readiness.waiters.lock().lane(lane);
-            if readiness.words[lane].load(Relaxed) & DRAINED != 0
+            if edges.is_drained(edges.count())
                 && readiness.watched_by[lane].load(Relaxed) == reactor
             {
                 enqueue(waiters);
@@ -191,6 +227,6 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operatio
         if self.woken || !self.last_attempt {
             return Poll::Pending;
         }
-        self.attempt(self.readiness.words[self.direction as usize].load(Relaxed))
+        self.attempt(self.readiness.edges[self.direction as usize].count())
     }
 }

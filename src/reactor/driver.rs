@@ -74,8 +74,13 @@ impl Reactor {
     }
 
     #[inline]
+    pub(crate) fn source_count(&self) -> usize {
+        self.source_count.load(Relaxed)
+    }
+
+    #[inline]
     pub(crate) fn has_sources(&self) -> bool {
-        self.source_count.load(Relaxed) > 0
+        self.source_count() > 0
     }
 
     fn set_alarm(&self, delay: Duration) -> bool {

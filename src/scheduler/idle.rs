@@ -146,6 +146,18 @@ impl Worker {
             }
             hint::spin_loop();
         }
+        self.pause_lingering();
+    }
+
+    /// Whether the worker would only spin on epoll, for its one descriptor.
+    #[inline]
+    pub(crate) fn may_linger_on_descriptor(&self) -> bool {
+        !self.alone && self.reactor().source_count() == 1 && self.may_linger()
+    }
+
+    /// After lingering that did not pay.
+    #[inline]
+    pub(crate) fn pause_lingering(&self) {
         self.idler.linger_pause.set(LINGER_PAUSE);
     }
 
@@ -238,7 +250,7 @@ impl Worker {
         // Counted from the last reading of the clock, and so a little long.
         let slept = self.read_clock().since(start);
         self.dispatch_events();
-        self.idler.brisk.set(self.alone && slept < NO_SLEEP && self.reactor().has_sources());
+        self.idler.brisk.set(slept < NO_SLEEP && self.reactor().has_sources());
         if slept < SHORT_SLEEP && (roused || (self.spins_for_io() && self.has_local_work())) {
             self.idler.slept_briefly();
         }

@@ -57,7 +57,9 @@ impl TaskList {
     #[inline]
     pub(super) fn front(&self) -> Option<TaskPtr> {
         // SAFETY: it was a `TaskPtr` when it was pushed.
-        self.with(|tasks| tasks.front().get_ptr().map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) }))
+        self.with(|tasks| {
+            tasks.front().get_ptr().map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) })
+        })
     }
 
     /// # Safety

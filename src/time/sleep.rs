@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::Sleep;
 use crate::wait::exports::WaitError;
-use crate::wait::{Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, fresh_now};
+use crate::wait::{
+    Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, coarse_now, fresh_now,
+};
 
 /// Waits for at least `duration`. One that is too long to represent is for ever.
 ///
@@ -48,7 +50,7 @@ impl<'a> WaitStrategy<'a> for Until {
     type Output = ();
 
     fn setup_wakeups(&mut self, _: &Waiter<'a>) -> Poll<()> {
-        Poll::Pending
+        if self.0 <= coarse_now() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn disable_wakeups(&mut self, _: WakeupSource) -> Poll<()> {

@@ -165,6 +165,25 @@ pub(crate) fn charge(calls: usize) {
     }
 }
 
+/// For a call that is about to wait for a descriptor. If the worker would only spin on epoll for
+/// it, repeats `attempt` for a few microseconds instead, which takes one system call off the way
+/// from sender to receiver.
+#[inline]
+pub(crate) fn linger_on_descriptor<T>(mut attempt: impl FnMut() -> Poll<T>) -> Poll<T> {
+    const ATTEMPTS: u32 = 16;
+    // An attempt may be the user's code, so the worker is looked up afresh after each.
+    for attempts in 1..=ATTEMPTS {
+        if !Worker::current().is_some_and(Worker::may_linger_on_descriptor) {
+            break;
+        }
+        if let Poll::Ready(output) = attempt() {
+            return Poll::Ready(output);
+        }
+        Worker::current().filter(|_| attempts == ATTEMPTS).inspect(|w| w.pause_lingering());
+    }
+    Poll::Pending
+}
+
 /// Reads the clock, and lets this thread's worker have the reading.
 #[inline]
 pub(crate) fn fresh_now() -> Deadline {
@@ -173,7 +192,7 @@ pub(crate) fn fresh_now() -> Deadline {
 
 /// A time that is not ahead, and on a worker costs no reading of the clock.
 #[inline]
-pub(super) fn coarse_now() -> Deadline {
+pub(crate) fn coarse_now() -> Deadline {
     Worker::current().map_or_else(Deadline::now, Worker::now)
 }
 

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use fibrant::sync::{Event, channel};
 use fibrant::task::{self, TaskSet, worker_index};
@@ -77,6 +78,40 @@ fn two_busy_tasks_that_are_joined_get_a_worker_each() {
         });
         let [first, second] = tasks.map(|task| task.join().unwrap());
         first != second
+    });
+}
+
+#[test]
+fn tasks_of_a_body_that_has_been_light_stay_together_until_it_turns_heavy() {
+    /// Two tasks take turns, with `work` in each. Says whether they shared a worker.
+    fn rally(work: Duration, turns: usize) -> bool {
+        let ring = Arc::new([Event::auto_reset(), Event::auto_reset()]);
+        let play = |side: usize| {
+            let ring = Arc::clone(&ring);
+            spawn(move || {
+                for _ in 0..turns {
+                    ring[side].wait().unwrap();
+                    if !work.is_zero() {
+                        std::thread::sleep(work);
+                    }
+                    ring[1 - side].set();
+                }
+                worker_index()
+            })
+        };
+        let players = [play(0), play(1)];
+        sleep(ms(1)).unwrap();
+        ring[0].set();
+        let [first, second] = players.map(|player| player.join().unwrap());
+        first == second
+    }
+    // Without optimisation the runtime's own work makes every slice heavy.
+    let can_be_light = !cfg!(debug_assertions);
+    on(2, move || {
+        if can_be_light {
+            until(|| (0..10).all(|_| rally(Duration::ZERO, 10_000)));
+        }
+        until(|| (0..3).all(|_| !rally(ms(1), 10)));
     });
 }
 

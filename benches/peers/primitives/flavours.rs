@@ -8,6 +8,7 @@ macro_rules! fibrant_basics {
         use fibrant::net::{TcpListener, TcpStream, UdpSocket, UnixStream};
         use fibrant::sync::*;
         use fibrant::fs;
+        use fibrant::time::interval_at as ticks_from;
         use std::io::Read;
         use fibrant::task::TaskSet;
         use fibrant::{JoinHandle, spawn_blocking};
@@ -193,6 +194,10 @@ pub mod on_tokio {
     super::super::io_rows::rows!();
 
     tokio::task_local!(static LOCAL: Cell<u64>);
+
+    fn ticks_from(start: std::time::Instant, period: std::time::Duration) -> tokio::time::Interval {
+        tokio::time::interval_at(start.into(), period)
+    }
 
     struct Event(Notify);
 

@@ -7,7 +7,7 @@ mod rows;
 use futures::FutureExt;
 
 use self::flavours::{blocking, on_fibrant, on_tokio};
-use crate::harness::{Filter, Row, Runtimes, print_table};
+use crate::harness::{Filter, ROUNDS, Row, Runtimes, print_table};
 
 pub fn run(on: &Runtimes, filter: &Filter) {
     macro_rules! rows {
@@ -51,10 +51,12 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "watch, 16 tasks" => watch(16),
         "broadcast" => broadcast(0),
         "broadcast, 16 tasks" => broadcast(16),
+        "interval" => interval(1),
+        "interval, 16 tasks" => interval(16),
         "select" => select(0),
         "select, 16 tasks" => select(16),
     };
-    print_table("primitives", on, filter, primitives);
+    print_table("primitives", ROUNDS, on, filter, primitives);
     let lifecycle = rows! {
         "cancel" => cancel(),
         "scope" => scope(),
@@ -63,7 +65,7 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "spawn_blocking" => blocking_jobs(1),
         "spawn_blocking, 100" => blocking_jobs(100),
     };
-    print_table("lifecycle", on, filter, lifecycle);
+    print_table("lifecycle", ROUNDS, on, filter, lifecycle);
     let io = rows! {
         "accept and close" => accept_and_close(),
         "UDP round trip" => udp(),
@@ -74,5 +76,6 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "File::read, 4 KiB" => file_in_pieces(4 << 10),
         "File::read, 1 MiB" => file_in_pieces(1 << 20),
     };
-    print_table("io", on, filter, io);
+    // The kernel takes most of the time here, so the differences are small beside the noise.
+    print_table("io", 3 * ROUNDS, on, filter, io);
 }

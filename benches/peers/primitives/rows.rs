@@ -273,6 +273,19 @@ macro_rules! rows {
             OPS
         }
 
+        /// Each tick is due already, so this is what it costs and not how long it takes to come.
+        pub async fn interval(tasks: u64) -> u64 {
+            let task = |_, _, steps| async move {
+                let period = std::time::Duration::from_millis(1);
+                let start = std::time::Instant::now() - period;
+                for _ in 0..steps {
+                    let mut ticks = ticks_from(start, period);
+                    let _ = black_box(op!(ticks.tick | tick_async()));
+                }
+            };
+            share(tasks, (), task).await
+        }
+
         /// A consumer of two channels. With no producers, it sends to itself.
         pub async fn select(producers: u64) -> u64 {
             let ((left, mut lefts), (right, mut rights)) = (bounded(16), bounded(16));
