@@ -30,6 +30,7 @@
 //! [`spawn`] says what follows from that.
 
 #![warn(missing_debug_implementations, missing_docs, unreachable_pub)]
+#![debugger_visualizer(gdb_script_file = "../gdb/fibrant.py")]
 
 mod context;
 mod reactor;
@@ -37,6 +38,7 @@ mod scheduler;
 mod support;
 
 pub mod compat;
+pub mod diagnostics;
 pub mod fs;
 pub mod io;
 pub mod net;
@@ -44,6 +46,7 @@ pub mod process;
 pub mod signal;
 pub mod sync;
 pub mod task;
+pub mod testing;
 pub mod time;
 pub mod wait;
 

@@ -11,6 +11,8 @@ const ALWAYS_KEPT: usize = 8;
 pub(crate) struct FiberCache<M> {
     default: Shelf<M>,
     others: Vec<Shelf<M>>,
+    /// How many it has mapped, less how many it has freed.
+    balance: i64,
 }
 
 /// The idle fibers of one size, coldest first.
@@ -29,30 +31,42 @@ impl<M> Shelf<M> {
     }
 
     #[inline]
-    fn take(&mut self) -> io::Result<Fiber<M>> {
+    fn take(&mut self) -> Option<Fiber<M>> {
         let fiber = self.fibers.pop_back();
         self.untouched = self.untouched.min(self.fibers.len());
-        fiber.map_or_else(|| self.map_fresh(), Ok)
-    }
-
-    #[cold]
-    fn map_fresh(&self) -> io::Result<Fiber<M>> {
-        Fiber::new(self.spec)
+        fiber
     }
 }
 
-impl<M> FiberCache<M> {
+impl<M: Copy> FiberCache<M> {
     pub(crate) fn new(default: StackSpec) -> Self {
-        Self { default: Shelf::new(default), others: Vec::new() }
+        Self { default: Shelf::new(default), others: Vec::new(), balance: 0 }
     }
 
     /// A fiber of `size` bytes, or of the default size.
     #[inline]
     pub(crate) fn take(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
-        match size {
+        let cached = match size {
             None => self.default.take(),
             Some(size) => self.shelf(size).take(),
-        }
+        };
+        cached.map_or_else(|| self.map_fresh(size), Ok)
+    }
+
+    #[cold]
+    fn map_fresh(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
+        let size = size.unwrap_or(self.default.spec.size);
+        Fiber::new(StackSpec { size, ..self.default.spec }).inspect(|_| self.balance += 1)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.others.iter().chain([&self.default]).map(|shelf| shelf.fibers.len()).sum()
+    }
+
+    #[inline]
+    pub(crate) fn balance(&self) -> i64 {
+        self.balance
     }
 
     #[inline]
@@ -100,6 +114,7 @@ impl<M> FiberCache<M> {
             shelf.expired = expired - count;
             shelf.untouched -= count;
             limit -= count;
+            self.balance -= count as i64;
         }
         limit == 0
     }

@@ -3,6 +3,7 @@
 use std::cell::{Cell, UnsafeCell};
 use std::io;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 
 use corosensei::stack::StackPointer;
@@ -17,13 +18,22 @@ const COLOURS: usize = 17;
 /// Lives at the top of the stack that it describes, so that a fiber is one pointer.
 #[repr(C, align(64))]
 struct Control<M> {
-    coroutine: UnsafeCell<MaybeUninit<Coroutine<(), M, M, Bounds>>>,
-    yielder: Cell<*const Yielder<(), M>>,
+    coroutine: UnsafeCell<MaybeUninit<Coroutine<Visit, M, M, Bounds>>>,
+    yielder: Cell<*const Yielder<Visit, M>>,
     bounds: Bounds,
     stack: Stack,
 }
 
+/// A fiber that is resumed with one calls it, and is then suspended as it was before.
+type Visit = Option<NonNull<Visitor<'static>>>;
+
+struct Visitor<'a>(&'a mut dyn FnMut());
+
+/// A visitor needs this much of the stack to get to its own.
+const ROOM_FOR_A_VISIT: usize = 2048;
+
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Bounds {
     base: StackPointer,
     limit: StackPointer,
@@ -48,7 +58,7 @@ pub(crate) struct Fiber<M>(FiberPtr<M>);
 // SAFETY: an idle fiber is only memory.
 unsafe impl<M> Send for Fiber<M> {}
 
-impl<M> Fiber<M> {
+impl<M: Copy> Fiber<M> {
     pub(crate) fn new(spec: StackSpec) -> io::Result<Self> {
         let stack = Stack::new(spec)?;
         let colour = stack.top().addr().get() / stack.usable_len() % COLOURS;
@@ -72,6 +82,17 @@ impl<M> Fiber<M> {
         unsafe { self.0.spec() }
     }
 
+    /// The [depth](FiberPtr::depth), which starts again from the top page.
+    #[cold]
+    pub(crate) fn take_depth(&self) -> usize {
+        // SAFETY: we own the fiber. It is idle, and its control block is in the top page.
+        unsafe {
+            let depth = self.0.depth();
+            self.0.0.as_ref().stack.clear_below_top_page();
+            depth
+        }
+    }
+
     /// Sets `body` up to run at the first [`FiberPtr::resume`]. It must not unwind.
     ///
     /// The result has no destructor: a stack with live frames is leaked rather than freed.
@@ -83,7 +104,7 @@ impl<M> Fiber<M> {
         let fiber = ManuallyDrop::new(self).0;
         // SAFETY: the control block stays until `finish`, which only follows the body's return.
         let control = unsafe { fiber.0.as_ref() };
-        let coroutine = Coroutine::with_stack(control.bounds, move |yielder, ()| {
+        let coroutine = Coroutine::with_stack(control.bounds, move |yielder, _| {
             control.yielder.set(yielder);
             body()
         });
@@ -111,18 +132,48 @@ impl<M> Clone for FiberPtr<M> {
 
 impl<M> Copy for FiberPtr<M> {}
 
-impl<M> FiberPtr<M> {
+impl<M: Copy> FiberPtr<M> {
+    // For debuggers, which find the stack pointer among the words of the coroutine.
+    pub(crate) const BOUNDS_OFFSET: usize = std::mem::offset_of!(Control<M>, bounds);
+    pub(crate) const COROUTINE_SIZE: usize = size_of::<Coroutine<Visit, M, M, Bounds>>();
+
     /// Runs the body until it suspends or returns.
     ///
     /// # Safety
     /// The body has neither returned nor is running, and its frames may be used on this thread.
     #[inline(always)]
     pub(crate) unsafe fn resume(self) -> M {
+        // SAFETY: the caller's promise.
+        unsafe { self.resume_with(None) }
+    }
+
+    #[inline(always)]
+    unsafe fn resume_with(self, visit: Visit) -> M {
         // SAFETY: `prepare` wrote the coroutine, and only its resumer refers to it.
         let coroutine = unsafe { (*self.0.as_ref().coroutine.get()).assume_init_mut() };
-        match coroutine.resume(()) {
+        match coroutine.resume(visit) {
             CoroutineResult::Yield(message) | CoroutineResult::Return(message) => message,
         }
+    }
+
+    /// Calls `f` on `spare`, as if from where this fiber is suspended, so that it can walk its
+    /// frames. `f` is given the addresses of this stack, and must not unwind. None of the body's
+    /// code runs, so any thread may do this.
+    ///
+    /// # Safety
+    /// The body is suspended, and nobody else resumes it during this call.
+    pub(crate) unsafe fn visit(self, spare: &mut Fiber<()>, mut f: impl FnMut(Range<usize>)) {
+        // SAFETY: both fibers are valid.
+        let (stack, spare) = unsafe { (&self.0.as_ref().stack, spare.0.0.as_ref().bounds) };
+        let addresses = stack.bottom().addr().get()..stack.top().addr().get();
+        let mut on_this_stack = || {
+            if room_below(&addresses) >= ROOM_FOR_A_VISIT {
+                corosensei::on_stack(spare, || f(addresses.clone()));
+            }
+        };
+        let mut visitor = Visitor(&mut on_this_stack);
+        // SAFETY: the caller's promise. The visitor is not used after the fiber has switched back.
+        unsafe { self.resume_with(Some(NonNull::from(&mut visitor).cast())) };
     }
 
     /// Switches back to the resumer, which does not see a panic that is in flight here.
@@ -150,7 +201,12 @@ impl<M> FiberPtr<M> {
     #[inline(always)]
     pub(super) unsafe fn switch_out(self, message: M) {
         // SAFETY: the body set the yielder, which lives on this stack, before anything else.
-        unsafe { (*self.0.as_ref().yielder.get()).suspend(message) }
+        let yielder = unsafe { &*self.0.as_ref().yielder.get() };
+        while let Some(mut visitor) = yielder.suspend(message) {
+            std::hint::cold_path();
+            // SAFETY: `visit` lends it until the next switch.
+            (unsafe { visitor.as_mut() }.0)();
+        }
     }
 
     /// Takes the stack back.
@@ -172,6 +228,15 @@ impl<M> FiberPtr<M> {
         unsafe { self.0.as_ref() }.stack.spec()
     }
 
+    /// How many bytes of the stack have been touched, in whole pages.
+    ///
+    /// # Safety
+    /// The fiber is valid.
+    pub(crate) unsafe fn depth(self) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.as_ref() }.stack.depth()
+    }
+
     /// Whether `address` lies in this fiber's guard.
     ///
     /// # Safety
@@ -180,4 +245,12 @@ impl<M> FiberPtr<M> {
         // SAFETY: the caller's promise.
         unsafe { self.0.as_ref() }.stack.guard().contains(&address)
     }
+}
+
+/// How much of `stack`, on which the caller runs, is left.
+#[inline(never)]
+fn room_below(stack: &Range<usize>) -> usize {
+    let local = 0u8;
+    // A sanitizer may keep locals elsewhere, and then there is no telling.
+    std::hint::black_box(&raw const local).addr().wrapping_sub(stack.start)
 }

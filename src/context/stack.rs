@@ -80,6 +80,11 @@ impl Store {
     }
 }
 
+fn page_size() -> usize {
+    // SAFETY: no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// A slot of a slab: the guard, and above it the stack. Dropping it frees its pages.
 pub(super) struct Stack {
     slot: NonNull<u8>,
@@ -91,8 +96,7 @@ pub(super) struct Stack {
 
 impl Stack {
     pub(super) fn new(spec: StackSpec) -> io::Result<Self> {
-        // SAFETY: no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = page_size();
         let guard_len = GUARD_BYTES.next_multiple_of(page);
         let len = guard_len + spec.size.next_multiple_of(page);
         let slot = lock(&STORE).take(spec, guard_len, len)?;
@@ -123,14 +127,40 @@ impl Stack {
     pub(super) fn usable_len(&self) -> usize {
         self.len - self.guard_len
     }
+
+    /// How far down its pages are resident, and so have been touched.
+    pub(super) fn depth(&self) -> usize {
+        let mut pages = vec![0u8; self.usable_len() / page_size()];
+        // SAFETY: the range is mapped, and there is a byte for each of its pages.
+        unsafe {
+            libc::mincore(
+                self.bottom().as_ptr().cast(),
+                self.usable_len(),
+                pages.as_mut_ptr().cast(),
+            )
+        };
+        pages.iter().skip_while(|&page| page & 1 == 0).count() * page_size()
+    }
+
+    /// Gives all pages but the top one back to the OS.
+    ///
+    /// # Safety
+    /// Their contents are no longer needed.
+    pub(super) unsafe fn clear_below_top_page(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.clear(self.usable_len() - page_size()) }
+    }
+
+    unsafe fn clear(&self, len: usize) {
+        // SAFETY: the pages are ours, and the caller no longer needs their contents.
+        unsafe { libc::madvise(self.bottom().as_ptr().cast(), len, libc::MADV_DONTNEED) };
+    }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        // SAFETY: the pages are ours, and their contents are no longer needed.
-        unsafe {
-            libc::madvise(self.bottom().as_ptr().cast(), self.usable_len(), libc::MADV_DONTNEED);
-        }
+        // SAFETY: nothing is left on the stack.
+        unsafe { self.clear(self.usable_len()) };
         lock(&STORE).change(self.spec, self.slot.addr().get(), |slab| slab.give_back(self.slot));
     }
 }

@@ -181,7 +181,10 @@ impl<T: AsFd> Pollable<T> {
         mut call: impl FnMut(&mut T) -> io::Result<Done<R>>,
     ) -> std::task::Poll<io::Result<R>> {
         std::task::ready!(crate::wait::poll_budget(cx));
-        self.watch.operation(direction, false, |_| call(&mut self.inner)).advance(|mut waiters| {
+        let mut operation = self.watch.operation(direction, false, |_| call(&mut self.inner));
+        let subject = crate::wait::WaitStrategy::subject(&operation);
+        operation.advance(|mut waiters| {
+            subject.inspect(|subject| subject.note());
             let slot = &mut waiters[direction as usize];
             let is_current = slot.as_ref().is_some_and(|waker| waker.will_wake(cx.waker()));
             let stale = if is_current { None } else { slot.replace(cx.waker().clone()) };

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
+use crate::scheduler::Subject;
 use crate::support::lock;
 use crate::wait::{
     WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, linger_on_descriptor, with_reactor,
@@ -228,5 +229,10 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operatio
             return Poll::Pending;
         }
         self.attempt(self.readiness.edges[self.direction as usize].count())
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::descriptor(self.direction == Direction::Write, self.readiness.fd))
     }
 }

@@ -1,4 +1,4 @@
-//! Points in time, and the clock.
+//! Points in time.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -59,6 +59,13 @@ impl Deadline {
 
     #[inline]
     pub(crate) fn now() -> Self {
+        // The origin first, in case this is what sets it.
+        let origin = *ORIGIN;
+        Self::PAST.plus(super::clock::now().saturating_duration_since(origin))
+    }
+
+    /// Like `now`, even on a thread whose clock is virtual.
+    pub(crate) fn real_now() -> Self {
         Self::PAST.plus(ORIGIN.elapsed())
     }
 

@@ -4,6 +4,7 @@
 //! thread can register a descriptor or a timer with that driver.
 
 mod alarm;
+pub(crate) mod clock;
 mod deadline;
 mod driver;
 mod sources;

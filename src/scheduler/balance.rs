@@ -125,6 +125,7 @@ impl Worker {
             match victim.queue.steal(seen.ticket, spare) {
                 Theft::Taken(task) => {
                     task.state.move_to(self.index);
+                    self.peer().tally.steals.increment();
                     return Some(task);
                 }
                 Theft::Spared => return None,

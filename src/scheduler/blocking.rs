@@ -67,6 +67,14 @@ fn run_job(job: TaskPtr) -> Completion {
     completion
 }
 
+impl Processor {
+    /// How many threads its blocking pool has, and how many jobs are running and queued there.
+    pub(crate) fn blocking_figures(&self) -> [usize; 3] {
+        let jobs = lock(&self.blocking.jobs);
+        [jobs.threads, jobs.running.len(), jobs.queued.len()]
+    }
+}
+
 impl BlockingPool {
     /// Queues `job` if `admit` agrees under the lock.
     pub(super) fn push_if(
@@ -155,9 +163,11 @@ impl BlockingPool {
         called
     }
 
-    pub(super) fn jobs(&self) -> Vec<TaskRef> {
+    /// Those that are running, and those that are queued.
+    pub(super) fn jobs(&self) -> (Vec<TaskRef>, Vec<TaskRef>) {
         let jobs = lock(&self.jobs);
-        jobs.running.iter().map(|(_, job)| job).chain(&jobs.queued).cloned().collect()
+        let running = jobs.running.iter().map(|(_, job)| job.clone());
+        (running.collect(), jobs.queued.iter().cloned().collect())
     }
 
     /// Has the idle threads see that the processor has stopped.

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::placement::BUDGET;
 use super::{CancelReason, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Worker, waker};
@@ -22,13 +22,18 @@ pub(super) enum Follower {
 
 impl Worker {
     pub(super) fn run_slice(&self, task: TaskPtr) {
-        self.run_slice_inline(task);
+        self.run_slice_with(task, BUDGET);
+    }
+
+    #[inline(never)]
+    pub(super) fn run_slice_with(&self, task: TaskPtr, budget: i32) {
+        self.run_slice_inline(task, budget);
     }
 
     /// Runs `task` and its followers on a fresh budget.
     #[inline(always)]
-    pub(super) fn run_slice_inline(&self, mut task: TaskPtr) {
-        self.budget.set(BUDGET);
+    pub(super) fn run_slice_inline(&self, mut task: TaskPtr, budget: i32) {
+        self.budget.set(budget);
         loop {
             self.run(task, None);
             let Some(follower) = self.follower.take() else { return };
@@ -74,7 +79,12 @@ impl Worker {
 
     #[inline(never)]
     fn run_hosted(&self, child: TaskPtr, host: TaskPtr) {
+        let site = self.peer().tally.unlisted_site().filter(|_| host.enlisted_on.get() == 0);
         self.run(child, Some(host));
+        // The host may have moved, if it can, but then it has been enlisted.
+        if site.is_some() && host.enlisted_on.get() == 0 {
+            self.peer().tally.set_unlisted_site(site);
+        }
     }
 
     /// For a future that awaits `child`. A poll may hold locks, so the child cannot run in it.
@@ -96,15 +106,13 @@ impl Worker {
                 None => return,
             },
         };
-        if task.kind == Kind::Migratable {
-            task.state.take_notification();
-        }
+        task.clear_for_resuming();
         let outer_host = host.map(|host| self.host.replace(Some(host)));
-        self.current.set(Some(task));
+        self.pulse.set_task(Some(task));
         // SAFETY: we own the task, so its fiber is suspended or new. Unless the task is
         // migratable, whose spawner vouches for it, a suspended one was last run by this worker.
         let switch = unsafe { fiber.resume() };
-        self.current.set(host);
+        self.pulse.set_task(host);
         if let Some(outer_host) = outer_host {
             self.host.set(outer_host);
         }
@@ -164,6 +172,9 @@ impl Worker {
         task.fiber.set(None);
         // SAFETY: the caller's promise.
         let fiber = unsafe { fiber.finish() };
+        if self.processor.config.measure_stacks {
+            self.processor.stack_use.record(task.site, fiber.take_depth(), fiber.spec().size);
+        }
         match self.reserve.take() {
             None if fiber.spec() == self.processor.config.stack => self.reserve.set(Some(fiber)),
             reserve => {
@@ -176,6 +187,7 @@ impl Worker {
     /// The checks before a task's start.
     #[inline]
     fn admit(&self, task: TaskPtr) {
+        self.peer().tally.started.increment();
         if self.processor.config.max_queue_delay.is_some() {
             self.shed_if_late(task);
         }
@@ -195,7 +207,7 @@ impl Worker {
         match switch {
             Switch::Yielded => self.ready.push(task),
             _ => {
-                task.parked_on.store(ptr::from_ref(self).cast_mut(), Relaxed);
+                task.parked_on.store(ptr::from_ref(self).cast_mut(), Release);
                 if !task.state.load().is_pinned() {
                     self.pin(task);
                 }
@@ -227,10 +239,14 @@ impl Worker {
         } else {
             self.delist(task);
         }
+        let cancelled = task.is_cancelled();
         match task.complete() {
             // The handle went at the last moment. Dropping the result may wait, so needs a stack.
             None => self.ready.push(task),
             Some(completion) => {
+                if cancelled {
+                    self.peer().tally.cancelled.increment();
+                }
                 self.peer().tally.retired.increment();
                 completion.wake_joiners();
             }

@@ -17,7 +17,7 @@ type BoxedTimer = Pin<Box<Timer<Arc<Reactor>>>>;
 /// The access rules are those of the header.
 #[derive(Default)]
 pub(crate) struct Extras {
-    pub(super) name: Option<String>,
+    pub(super) name: Option<Box<str>>,
     pub(super) stack_size: Option<usize>,
     /// When the task is cancelled.
     pub(super) deadline: Option<Deadline>,
@@ -44,7 +44,7 @@ impl Extras {
         stack_size: Option<usize>,
         deadline: Option<Deadline>,
     ) -> Self {
-        Self { name, stack_size, deadline, ..Self::default() }
+        Self { name: name.map(Into::into), stack_size, deadline, ..Self::default() }
     }
 
     pub(super) fn set_stack_error(&self, cause: io::Error) {

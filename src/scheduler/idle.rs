@@ -101,6 +101,7 @@ impl Worker {
             self.idler.brisk.set(false);
         }
         let processor = &*self.processor;
+        self.meter_idle();
         self.peer().set_idle();
         let mut stolen = self.spin();
         while stolen.is_none() && !self.has_work() {
@@ -164,6 +165,8 @@ impl Worker {
     /// With `before_queue`, something else is about to run ahead of the worker's queue.
     pub(super) fn go_to_work(&self, before_queue: bool) {
         self.peer().set_busy();
+        self.processor.watchdog.rouse();
+        self.meter_busy();
         if self.processor.watch.is_kept_by(self.index) {
             self.processor.pass_watch_on(self.index);
         }
@@ -239,15 +242,7 @@ impl Worker {
             self.idler.nap.set((2 * nap).min(LONGEST_NAP));
             until = until.min(self.read_clock().plus(nap));
         }
-        let peer = self.peer();
-        // Whoever brings work or stops the processor after this check sees that we sleep.
-        if peer.mailbox().has_mail() || peer.queue.may_have_tasks() || processor.has_stopped() {
-            until = Deadline::PAST;
-        }
-        let timeout = (until != Deadline::NEVER).then(|| until.since(self.read_clock()));
-        self.driver.borrow_mut().poll(timeout);
-        let roused = !processor.end_sleep(self.index);
-        // Counted from the last reading of the clock, and so a little long.
+        let roused = self.block_in_poll(until);
         let slept = self.read_clock().since(start);
         self.dispatch_events();
         self.idler.brisk.set(slept < NO_SLEEP && self.reactor().has_sources());
@@ -255,6 +250,18 @@ impl Worker {
             self.idler.slept_briefly();
         }
         self.serve_reactor(Duration::MAX);
+    }
+
+    /// Follows `begin_sleep`, and precedes `dispatch_events`. Says whether another thread ended it.
+    pub(super) fn block_in_poll(&self, mut until: Deadline) -> bool {
+        let (processor, peer) = (&*self.processor, self.peer());
+        // Whoever brings work or stops the processor after this check sees that we sleep.
+        if peer.mailbox().has_mail() || peer.queue.may_have_tasks() || processor.has_stopped() {
+            until = Deadline::PAST;
+        }
+        let timeout = (until != Deadline::NEVER).then(|| until.since(self.read_clock()));
+        self.driver.borrow_mut().poll(timeout);
+        !processor.end_sleep(self.index)
     }
 
     fn takes_watch(&self) -> bool {

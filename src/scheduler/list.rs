@@ -9,6 +9,7 @@ use super::{Header, TaskPtr};
 intrusive_adapter!(QueueAdapter = UnsafeRef<Header>: Header { queue_link => LinkedListLink });
 
 /// Takes `&self` throughout, like a `Cell`: no method lends the list out or runs foreign code.
+#[repr(C)]
 pub(super) struct TaskList {
     tasks: UnsafeCell<LinkedList<QueueAdapter>>,
     len: Cell<u32>,
@@ -56,10 +57,9 @@ impl TaskList {
 
     #[inline]
     pub(super) fn front(&self) -> Option<TaskPtr> {
+        let task = self.with(|tasks| tasks.front().get_ptr())?;
         // SAFETY: it was a `TaskPtr` when it was pushed.
-        self.with(|tasks| {
-            tasks.front().get_ptr().map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) })
-        })
+        Some(unsafe { TaskPtr::from_raw(task.as_ptr()) })
     }
 
     /// # Safety

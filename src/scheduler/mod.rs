@@ -4,11 +4,12 @@
 //!
 //! | | |
 //! | --- | --- |
-//! | a task | `state`, `record`, `extras`, `ambient`, `locals` |
+//! | a task | `state`, `record`, `extras`, `ambient`, `locals`, `subject` |
 //! | what is done to it | `spawn`, `wake`, `waker`, `cancel`, `group`, `joiner` |
 //! | a worker | `worker`, `execute`, `idle`, `upkeep`, `balance`, `warmth`, `temper`, `record_cache` |
 //! | what others see of it | `peer`, `queue`, `mailbox`, `roster` |
 //! | a processor | `processor`, `watch`, `blocking` |
+//! | looking inside, and replaying | `inspect`, `simulation` |
 //! | who runs what, without the mechanism | `placement` |
 
 mod ambient;
@@ -19,6 +20,7 @@ mod execute;
 mod extras;
 mod group;
 mod idle;
+pub(crate) mod inspect;
 mod joiner;
 mod list;
 mod locals;
@@ -30,8 +32,10 @@ mod queue;
 mod record;
 mod record_cache;
 mod roster;
+pub(crate) mod simulation;
 mod spawn;
 mod state;
+mod subject;
 mod temper;
 mod upkeep;
 mod wake;
@@ -51,4 +55,5 @@ pub(crate) use processor::{Config, LazyProcessor, Processor};
 pub(crate) use record::{Header, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Vtable};
 pub(crate) use record_cache::allocate_record;
 pub(crate) use spawn::Destination;
+pub(crate) use subject::{Holder, Subject, Topic};
 pub(crate) use worker::{Worker, current_task};

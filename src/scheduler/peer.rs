@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 
 use crossbeam_utils::CachePadded;
 
+use super::inspect::{Gauges, PulseSlot};
 use super::mailbox::Mailbox;
 use super::placement::Load;
 use super::queue::SharedQueue;
@@ -27,6 +28,7 @@ pub(super) struct Peer {
     pub(super) load: CachePadded<LiveLoad>,
     pub(super) tally: CachePadded<Tally>,
     pub(super) reactor: Arc<Reactor>,
+    pub(super) pulse: PulseSlot,
 }
 
 /// What a thread that wakes one of the worker's tasks touches.
@@ -65,11 +67,16 @@ pub(super) struct Tally {
     pub(super) injected: Counter,
     /// Those of them that found the queue too long. Written under its lock.
     pub(super) shed_on_injection: Counter,
+    pub(super) started: Counter,
     pub(super) retired: Counter,
+    /// Those of them that had been cancelled.
+    pub(super) cancelled: Counter,
+    pub(super) steals: Counter,
     pub(super) shed: Counter,
     pub(super) out_of_stacks: Counter,
     /// The spawn site of the running task, if it is in no roster. Relaxed: points to a static.
     unlisted_site: AtomicPtr<Location<'static>>,
+    pub(super) gauges: Gauges,
 }
 
 impl Tally {
@@ -78,6 +85,7 @@ impl Tally {
         self.unlisted_site.store(site.map_or(ptr::null(), ptr::from_ref).cast_mut(), Relaxed);
     }
 
+    #[inline]
     pub(super) fn unlisted_site(&self) -> Option<&'static Location<'static>> {
         // SAFETY: null, or a `&'static`.
         unsafe { self.unlisted_site.load(Relaxed).as_ref() }
@@ -94,6 +102,7 @@ impl Peer {
             load: load.into(),
             tally: CachePadded::default(),
             reactor,
+            pulse: PulseSlot::default(),
         }
     }
 

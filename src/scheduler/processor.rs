@@ -11,13 +11,14 @@ use crossbeam_utils::CachePadded;
 
 use super::blocking::BlockingPool;
 use super::cancel::cancel_all;
+use super::inspect::{self, StackUse, Watchdog};
 use super::peer::{Peer, Tally};
-use super::record::Label;
+use super::simulation::Simulation;
 use super::state::WorkerIndex;
 use super::temper::Tempers;
 use super::watch::Watch;
 use super::worker::Equipment;
-use super::{CancelReason, TaskRef, Worker, current_job};
+use super::{CancelReason, Worker, current_job};
 use crate::context::{StackGuard, StackSpec};
 use crate::reactor::Reactor;
 use crate::support::{ThreadSet, lock};
@@ -33,6 +34,10 @@ pub(crate) struct Config {
     pub(crate) blocking_keep_alive: Duration,
     pub(crate) max_queue_length: Option<usize>,
     pub(crate) max_queue_delay: Option<Duration>,
+    /// How long a task may hold a worker before the watchdog names it. `None` for no watchdog.
+    pub(crate) watchdog: Option<Duration>,
+    pub(crate) measure_stacks: bool,
+    pub(crate) simulation: Option<Arc<Simulation>>,
     /// The runtime whose context every thread enters, if not the shared one.
     #[cfg(feature = "tokio")]
     pub(crate) tokio: Option<tokio::runtime::Handle>,
@@ -53,6 +58,9 @@ impl Default for Config {
             blocking_keep_alive: Duration::from_secs(10),
             max_queue_length: None,
             max_queue_delay: None,
+            watchdog: Some(Duration::from_millis(250)),
+            measure_stacks: false,
+            simulation: None,
             #[cfg(feature = "tokio")]
             tokio: None,
         }
@@ -75,7 +83,9 @@ pub(crate) struct Processor {
     pub(super) watch: CachePadded<Watch>,
     pub(super) tempers: CachePadded<Tempers>,
     pub(super) blocking: CachePadded<BlockingPool>,
-    /// The workers, and the threads of the blocking pool.
+    pub(super) watchdog: CachePadded<Watchdog>,
+    pub(super) stack_use: StackUse,
+    /// The workers, the watchdog, and the threads of the blocking pool.
     pub(crate) threads: ThreadSet,
 }
 
@@ -112,18 +122,26 @@ impl Processor {
             watch: Watch::new().into(),
             tempers: Tempers::new().into(),
             blocking: CachePadded::default(),
+            watchdog: CachePadded::default(),
+            stack_use: StackUse::default(),
             threads: ThreadSet::default(),
         });
+        inspect::register(&processor);
         for (index, equipment) in (0..).zip(equipment) {
             let name = format!("{}-{index}", processor.config.name);
             processor
                 .spawn_thread(name, move |own| Worker::main(own, index, equipment))
                 .inspect_err(|_| processor.close())?;
         }
+        if let Some(limit) = processor.config.watchdog {
+            let name = format!("{}-watchdog", processor.config.name);
+            processor
+                .spawn_thread(name, move |own| own.keep_watch(limit))
+                .inspect_err(|_| processor.close())?;
+        }
         Ok(processor)
     }
 
-    /// Starts a worker, or a thread of the blocking pool.
     pub(super) fn spawn_thread(
         self: &Arc<Self>,
         name: String,
@@ -198,7 +216,8 @@ impl Processor {
             peer.queue.flush();
             cancel_all(peer.load.roster.tasks(), CancelReason::Shutdown);
         }
-        cancel_all(self.blocking.jobs(), CancelReason::Shutdown);
+        let (running, queued) = self.blocking.jobs();
+        cancel_all([running, queued].concat(), CancelReason::Shutdown);
         self.phase.store(DRAINING, SeqCst);
         self.stop_if_drained();
     }
@@ -211,6 +230,8 @@ impl Processor {
             self.phase.store(STOPPED, SeqCst);
             (0..).zip(&self.peers).for_each(|(index, _)| self.rouse(index));
             self.blocking.dismiss();
+            self.watchdog.dismiss();
+            inspect::unregister(self);
         }
     }
 
@@ -231,21 +252,5 @@ impl Processor {
 
     fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
         self.peers.iter().map(|peer| count(&peer.tally)).sum()
-    }
-
-    /// The unfinished tasks that another thread can find. It misses those that have never waited
-    /// and are either local and unstarted, or in the middle of running a child in place.
-    pub(crate) fn stragglers(&self) -> Vec<String> {
-        let describe = |task: TaskRef| task.label().to_string();
-        let mut found = Vec::new();
-        for peer in &self.peers {
-            found.extend(
-                peer.tally.unlisted_site().map(|site| Label { name: None, site }.to_string()),
-            );
-            found.extend(peer.load.roster.tasks().into_iter().map(describe));
-            found.extend(peer.queue.unstarted_tasks().into_iter().map(describe));
-        }
-        found.extend(self.blocking.jobs().into_iter().map(describe));
-        found
     }
 }

@@ -168,6 +168,11 @@ impl SharedQueue {
         self.change(|lists| lists.unstarted.to_vec().into_iter().map(TaskPtr::to_ref).collect())
     }
 
+    /// For debuggers.
+    pub(super) fn unstarted_address(&self) -> usize {
+        self.lists.as_ptr().addr() + std::mem::offset_of!(Lists, unstarted)
+    }
+
     /// Returns once every push that began earlier has ended.
     pub(super) fn flush(&self) {
         self.change(|_| ());

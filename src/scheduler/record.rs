@@ -13,6 +13,7 @@
 //! 4. `joiner` is accessed under `joiner_lock`.
 //! 5. `mail_next` belongs to whoever set `MAILED`, and then to the mailbox's worker.
 //! 6. `processor` may be followed only while the task cannot end (see `state`).
+//! 7. An inspector may read `fiber` and visit the stack on the terms of `inspect/hold.rs`.
 
 use std::alloc::Layout;
 use std::cell::{Cell, UnsafeCell};
@@ -21,7 +22,7 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
 use std::task::Waker;
 use std::{fmt, io};
 
@@ -30,6 +31,7 @@ use once_cell::race::OnceBox;
 
 use super::record_cache::free_record;
 use super::state::{State, WorkerIndex};
+use super::subject::SubjectCell;
 use super::{Ambient, CancelReason, Extras, Processor, Worker};
 use crate::context::FiberPtr;
 use crate::support::{RawSpinLock, contain_panic};
@@ -93,7 +95,8 @@ pub(crate) struct Header {
     pub(super) queue_link: LinkedListLink,
     pub(super) fiber: Cell<Option<FiberPtr<Switch>>>,
     /// The worker on whose thread the task is parked with a pinned stack, or null. Written only
-    /// by that worker, so Relaxed: a worker that reads its own address wrote it.
+    /// by that worker, so Relaxed: a worker that reads its own address wrote it. Setting it is
+    /// Release, for inspectors.
     pub(super) parked_on: AtomicPtr<Worker>,
     pub(super) warm_mark: Cell<u32>,
     pub(super) kind: Kind,
@@ -103,14 +106,16 @@ pub(crate) struct Header {
     /// The waker of a blocking-looking wait has fired.
     pub(crate) signalled: AtomicBool,
     pub(crate) ambient: Ambient,
+    pub(crate) subject: SubjectCell,
 
     pub(crate) vtable: &'static Vtable,
     pub(super) processor: Cell<*const Processor>,
-    extras: OnceBox<Extras>,
+    pub(super) extras: OnceBox<Extras>,
     /// Its place in the order of its queue's arrivals.
     pub(super) ticket: Cell<u32>,
-    /// In wrapping microseconds. Set only under a limit on queueing delay.
-    pub(super) spawned_at: Cell<u32>,
+    /// Until it starts, the wrapping microsecond of its spawn, under a limit on queueing delay.
+    /// Then the period of warmth in which it last ran. Relaxed: others than the owner only report it.
+    pub(super) stamp: AtomicU32,
     /// One more than the index of the worker whose list of unstarted tasks holds it, or zero.
     /// Written only with that list locked, so Relaxed: whoever locks a list and reads its number
     /// here can trust it.
@@ -155,11 +160,12 @@ impl Header {
             repoll: Cell::new(false),
             signalled: AtomicBool::new(false),
             ambient: Ambient::new(),
+            subject: SubjectCell::default(),
             vtable,
             processor: Cell::new(ptr::null()),
             extras: OnceBox::new(),
             ticket: Cell::new(0),
-            spawned_at: Cell::new(0),
+            stamp: AtomicU32::new(0),
             unstarted_on: AtomicU16::new(0),
             enlisted_on: Cell::new(0),
             children: Cell::new(0),
@@ -214,6 +220,10 @@ impl Header {
     #[inline]
     pub(crate) fn has_handle(&self) -> bool {
         self.state.load().has_handle()
+    }
+
+    pub(super) fn is_between_polls(&self) -> bool {
+        self.kind == Kind::Async && self.state.load().is_at_rest()
     }
 
     /// For the owner, before it runs the body.
@@ -284,6 +294,12 @@ impl TaskPtr {
     #[inline]
     pub(crate) fn as_raw(self) -> *mut Header {
         self.0.as_ptr()
+    }
+
+    /// Differs between the tasks that exist at one time, and is not zero.
+    #[inline(always)]
+    pub(crate) fn id(self) -> usize {
+        self.0.addr().get()
     }
 
     #[inline]

@@ -1,15 +1,16 @@
-//! The live tasks of one worker, for shutdown to cancel and name.
+//! The live tasks of one worker, for shutdown and diagnostics.
 //!
 //! A task is enlisted when it first waits or yields, so one that runs straight through never
 //! pays for it.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
 use super::{Header, TaskPtr, TaskRef};
-use crate::support::SpinLock;
+use crate::support::{SpinLock, lock};
 
 intrusive_adapter!(RosterAdapter = UnsafeRef<Header>: Header { roster_link => LinkedListLink });
 
@@ -17,8 +18,11 @@ pub(super) struct Roster {
     tasks: SpinLock<Tasks>,
     /// Written under the lock. Relaxed: it only guides placement.
     len: AtomicU32,
+    /// Held by whoever is turning the list round.
+    turning: Mutex<()>,
 }
 
+#[repr(transparent)]
 struct Tasks(LinkedList<RosterAdapter>);
 
 // SAFETY: only `roster_link` (record rule 3) and the state word are touched through the list.
@@ -27,7 +31,7 @@ unsafe impl Send for Tasks {}
 impl Roster {
     pub(super) fn new() -> Self {
         let tasks = SpinLock::new(Tasks(LinkedList::new(RosterAdapter::new())));
-        Self { tasks, len: AtomicU32::new(0) }
+        Self { tasks, len: AtomicU32::new(0), turning: Mutex::new(()) }
     }
 
     #[inline]
@@ -49,6 +53,36 @@ impl Roster {
         // SAFETY: the caller's promise.
         unsafe { tasks.0.cursor_mut_from_ptr(task.as_raw()) }.remove();
         self.len.store(self.len() - 1, Relaxed);
+    }
+
+    /// Shows `f` at least every task that is here throughout, under the lock. It takes them from
+    /// the front and puts them at the back, so that it can let the worker in between.
+    pub(super) fn for_each_slowly(&self, mut f: impl FnMut(TaskPtr)) {
+        const AT_ONCE: u32 = 256;
+        let _turning = lock(&self.turning);
+        let mut left = self.len();
+        while left > 0 {
+            let mut tasks = self.tasks.lock();
+            for _ in 0..left.min(AT_ONCE) {
+                let Some(task) = tasks.0.pop_front() else { return };
+                let task = UnsafeRef::into_raw(task);
+                // SAFETY: it was in the list, and cannot leave it, and so end, while that is locked.
+                f(unsafe {
+                    tasks.0.push_back(UnsafeRef::from_raw(task));
+                    TaskPtr::from_raw(task)
+                });
+            }
+            drop(tasks);
+            left = left.saturating_sub(AT_ONCE);
+            if left > 0 {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// For debuggers.
+    pub(super) fn list_address(&self) -> usize {
+        self.tasks.as_ptr().addr()
     }
 
     pub(super) fn tasks(&self) -> Vec<TaskRef> {

@@ -18,6 +18,13 @@ pub(crate) enum Destination<'a> {
 }
 
 impl Destination<'_> {
+    pub(crate) fn is_simulated(self) -> bool {
+        match self {
+            Self::Current => Worker::current().is_some_and(|worker| worker.simulation().is_some()),
+            Self::Processor(processor) => processor.config.simulation.is_some(),
+        }
+    }
+
     pub(crate) fn stack_size(self) -> usize {
         match self {
             Self::Current => Processor::current().config.stack.size,
@@ -96,7 +103,7 @@ impl Worker {
 
     #[cold]
     pub(super) fn shed_if_late(&self, task: TaskPtr) {
-        let waited = micros(self.read_clock()).wrapping_sub(task.spawned_at.get());
+        let waited = micros(self.read_clock()).wrapping_sub(task.stamp.load(Relaxed));
         let limit = self.processor.config.max_queue_delay;
         if limit.is_some_and(|limit| Duration::from_micros(waited.into()) > limit) && shed(task) {
             self.peer().tally.shed.increment();
@@ -114,7 +121,7 @@ impl Processor {
     #[inline]
     fn stamp_and_shed(&self, task: TaskPtr, queue_length: impl FnOnce() -> u32) -> bool {
         if self.config.max_queue_delay.is_some() {
-            task.spawned_at.set(micros(Deadline::now()));
+            task.stamp.store(micros(self.now()), Relaxed);
         }
         self.config.max_queue_length.is_some_and(|limit| queue_length() as usize >= limit)
             && shed(task)

@@ -11,6 +11,7 @@
 //! | 6 | `HANDLE` | Its `JoinHandle` exists, and owns the result once `COMPLETE` is set. |
 //! | 7 | `JOINED` | Somebody has asked to be woken when it ends. Never cleared. |
 //! | 8..11 | reason | Why it is cancelled, or zero. Written once. |
+//! | 11 | `HELD` | An inspector may be on its stack, so it is not to be resumed yet. |
 //! | 16..32 | worker | The worker that queues, runs or last ran it. |
 //! | 32..64 | references | The handle, wakers, tokens, and the scheduler's until it is `COMPLETE`. |
 //!
@@ -41,12 +42,14 @@ const HANDLE: u64 = 1 << 6;
 const JOINED: u64 = 1 << 7;
 const REASON_SHIFT: u32 = 8;
 const REASON: u64 = 0b111 << REASON_SHIFT;
+const HELD: u64 = 1 << 11;
 const WORKER_SHIFT: u32 = 16;
 const WORKER: u64 = 0xffff << WORKER_SHIFT;
 const REFERENCE: u64 = 1 << 32;
 
 pub(super) type WorkerIndex = u16;
 
+#[repr(transparent)]
 pub(super) struct State(AtomicU64);
 
 /// One value of the word.
@@ -62,6 +65,19 @@ impl Snapshot {
     #[inline]
     pub(super) fn is_complete(self) -> bool {
         self.has(COMPLETE)
+    }
+
+    pub(super) fn is_at_rest(self) -> bool {
+        !self.has(ACTIVE)
+    }
+
+    pub(super) fn is_held(self) -> bool {
+        self.has(HELD)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_held_or_notified(self) -> bool {
+        self.has(HELD | NOTIFIED)
     }
 
     #[inline]
@@ -198,6 +214,14 @@ impl State {
 
     pub(super) fn clear_mail(&self) {
         self.0.fetch_and(!MAILED, AcqRel);
+    }
+
+    pub(super) fn hold(&self) -> Snapshot {
+        Snapshot(self.0.fetch_or(HELD, AcqRel))
+    }
+
+    pub(super) fn let_go(&self) {
+        self.0.fetch_and(!HELD, AcqRel);
     }
 
     /// Records that a queued task has changed hands.

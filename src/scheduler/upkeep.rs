@@ -69,6 +69,7 @@ impl Worker {
 
     #[inline(always)]
     pub(super) fn count_towards_upkeep(&self, slices: u32) {
+        self.pulse.add_slices(slices);
         self.upkeep.slices.set(self.upkeep.slices.get() + slices);
         if self.upkeep.slices.get() >= self.upkeep.stride.get() {
             self.do_upkeep();
@@ -96,6 +97,7 @@ impl Worker {
         }
         upkeep.slices.set(0);
         self.sampler.plan(now);
+        self.meter(now);
         self.serve_reactor(POLL_PERIOD);
         if now.since(upkeep.last_help.get()) >= HELP_PERIOD
             && self.has_local_work()
@@ -167,5 +169,7 @@ impl Worker {
         let more = fibers.free_expired(FREE_BATCH);
         let due = if more { self.read_clock().plus(STACK_PAUSE) } else { Deadline::NEVER };
         self.upkeep.stacks_due.set(due);
+        drop(fibers);
+        self.publish_lengths();
     }
 }

@@ -3,14 +3,26 @@
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Header;
 use super::state::WorkerIndex;
 use crate::reactor::Deadline;
 
 /// A period is 2²³ ns, about 8 ms.
+const PERIOD_SHIFT: u32 = 23;
+
 fn period(now: Deadline) -> u32 {
-    (now.as_nanos() >> 23) as u32
+    (now.as_nanos() >> PERIOD_SHIFT) as u32
+}
+
+/// How much too short [`since_period`] can be.
+pub(super) const VAGUENESS: Duration = Duration::from_nanos(2 << PERIOD_SHIFT);
+
+/// The time since `earlier` ended, in whole periods.
+pub(super) fn since_period(earlier: u32, now: Deadline) -> Duration {
+    let periods = period(now).wrapping_sub(earlier).cast_signed().saturating_sub(1).max(0);
+    Duration::from_nanos((periods as u64) << PERIOD_SHIFT)
 }
 
 /// The count and its period. Relaxed: it only guides placement.
@@ -51,6 +63,7 @@ impl Warmth {
     pub(super) fn count(&self, task: &Header, published: &PublishedWarmth) {
         self.uncount(task);
         task.warm_mark.set(self.mark.get());
+        task.stamp.store(self.period.get(), Relaxed);
         self.current.set(self.current.get() + 1);
         self.publish(published);
     }

@@ -8,6 +8,7 @@ use std::{fmt, io};
 use super::balance::Balancer;
 use super::execute::Follower;
 use super::idle::Idler;
+use super::inspect::{Meter, Pulse};
 use super::list::TaskList;
 use super::peer::Peer;
 use super::placement::{BUDGET, StartAllowance, longest_batch};
@@ -22,11 +23,10 @@ use crate::context::{Fiber, FiberCache, StackSpec, thread_slot};
 use crate::reactor::{Driver, Reactor};
 use crate::support::contain_panic;
 
-/// Lives on its thread's stack, and is touched by no other thread.
+/// Lives on its thread's stack, and but for its pulse is touched by no other thread.
 pub(crate) struct Worker {
-    /// The task that is running, unless the scheduler is.
-    pub(super) current: Cell<Option<TaskPtr>>,
-    /// The task on whose stack `current` was started, by a join.
+    pub(super) pulse: Pulse,
+    /// The task on whose stack the running one was started, by a join.
     pub(super) host: Cell<Option<TaskPtr>>,
     /// See [`BUDGET`].
     pub(super) budget: Cell<i32>,
@@ -48,6 +48,7 @@ pub(crate) struct Worker {
     pub(super) warmth: Warmth,
     pub(super) balancer: Balancer,
     pub(super) sampler: Sampler,
+    pub(super) meter: Meter,
     pub(super) upkeep: Upkeep,
     pub(super) idler: Idler,
     pub(super) driver: RefCell<Driver>,
@@ -90,7 +91,7 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn task(&self) -> Option<TaskPtr> {
-        self.current.get()
+        self.pulse.task()
     }
 
     pub(crate) fn index(&self) -> usize {
@@ -140,7 +141,7 @@ impl Worker {
     pub(super) fn main(processor: Arc<Processor>, index: WorkerIndex, equipment: Equipment) {
         overflow::install(explain_overflow);
         let worker = Self {
-            current: Cell::new(None),
+            pulse: Pulse::default(),
             host: Cell::new(None),
             budget: Cell::new(BUDGET),
             follower: Cell::new(None),
@@ -156,6 +157,7 @@ impl Worker {
             warmth: Warmth::new(index),
             balancer: Balancer::new(index, processor.peers.len()),
             sampler: Sampler::new(processor.peers.len() == 1),
+            meter: Meter::new(),
             upkeep: Upkeep::new(),
             idler: Idler::new(),
             driver: RefCell::new(equipment.driver),
@@ -171,14 +173,22 @@ impl Worker {
         if let Some(hook) = &self.processor.config.on_worker_start {
             contain_panic(|| hook(self.index()));
         }
+        self.peer().pulse.lend_during(&self.pulse, || match self.simulation() {
+            Some(simulation) => self.simulate(simulation),
+            None => self.run_laps(),
+        });
+        thread_slot::set(ptr::null());
+    }
+
+    #[inline(never)]
+    fn run_laps(&self) {
         loop {
             let slices = self.run_lap();
             self.count_towards_upkeep(slices);
             if !self.has_work() && self.idle().is_break() {
-                break;
+                return;
             }
         }
-        thread_slot::set(ptr::null());
     }
 
     /// Runs each task that can run now once, and then starts some new ones.
@@ -196,7 +206,7 @@ impl Worker {
         for turn in 0..movable + pinned {
             let task = if turn < movable { queue.pop_runnable() } else { self.ready.pop() };
             if let Some(task) = task {
-                self.run_slice_inline(task);
+                self.run_slice_inline(task, BUDGET);
             }
         }
         let unstarted = queue.unstarted_len() + self.unstarted_local.len();
@@ -249,7 +259,7 @@ impl Worker {
 
 fn explain_overflow(address: usize, out: &mut dyn fmt::Write) -> bool {
     let Some(worker) = Worker::current() else { return false };
-    [worker.current.get(), worker.host.get()].into_iter().flatten().any(|task| {
+    [worker.task(), worker.host.get()].into_iter().flatten().any(|task| {
         // SAFETY: a task's fiber is valid for as long as the task names it.
         let Some(fiber) = task.fiber.get().filter(|fiber| unsafe { fiber.guards(address) }) else {
             return false;

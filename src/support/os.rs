@@ -2,7 +2,8 @@
 //!
 //! None that reads `errno` is inlined: a task that migrates must not keep its address.
 
-use std::io::{self, IoSliceMut};
+use std::cell::OnceCell;
+use std::io::{self, IoSliceMut, PipeReader, PipeWriter, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
@@ -132,4 +133,40 @@ pub(crate) fn send_signal(process: u32, signal: libc::c_int) -> io::Result<()> {
 pub(crate) fn is_signal(number: libc::c_int) -> bool {
     // SAFETY: with two null pointers the call only checks the number.
     unsafe { libc::sigaction(number, ptr::null(), ptr::null_mut()) == 0 }
+}
+
+/// Has every thread of the process execute a full fence, and says whether the system could.
+pub(crate) fn fence_all_threads() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::thread::{MembarrierCommand, membarrier};
+        membarrier(MembarrierCommand::RegisterPrivateExpedited)
+            .and_then(|()| membarrier(MembarrierCommand::PrivateExpedited))
+            .is_ok()
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Reads memory that may have been freed, as a debugger would: the kernel copies it into a pipe.
+#[derive(Default)]
+pub(crate) struct Peeker(OnceCell<Option<(PipeReader, PipeWriter)>>);
+
+impl Peeker {
+    /// `address` is aligned for a `u64`.
+    #[inline(never)]
+    pub(crate) fn peek(&self, address: usize) -> Option<u64> {
+        let (reader, writer) = self.0.get_or_init(|| io::pipe().ok()).as_ref()?;
+        let (fd, from, mut word) =
+            (writer.as_raw_fd(), ptr::with_exposed_provenance::<u8>(address), [0; 8]);
+        // SAFETY: the kernel checks the address. It is not libc's `write` on Linux, where
+        // AddressSanitizer would check it too.
+        unsafe {
+            #[cfg(target_os = "linux")]
+            checked(libc::syscall(libc::SYS_write, fd, from, word.len())).ok()?;
+            #[cfg(not(target_os = "linux"))]
+            checked(libc::write(fd, from.cast(), word.len())).ok()?;
+        }
+        (&*reader).read_exact(&mut word).ok().map(|()| u64::from_ne_bytes(word))
+    }
 }

@@ -104,6 +104,11 @@ impl<T> SpinLock<T> {
         Locked { _guard: self.raw.lock(), data: &self.data, _exclusive: PhantomData }
     }
 
+    /// The data, for taking addresses within it.
+    pub(crate) fn as_ptr(&self) -> *const T {
+        self.data.get()
+    }
+
     /// See [`RawSpinLock::is_locked`].
     #[inline]
     pub(crate) fn is_locked(&self) -> bool {

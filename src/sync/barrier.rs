@@ -4,6 +4,7 @@
 
 use std::task::Poll;
 
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend};
 
@@ -94,5 +95,10 @@ impl<'a> WaitStrategy<'a> for Arrival<'a> {
             }
         }
         Poll::Ready(BarrierWaitResult(false))
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Barrier, self.barrier))
     }
 }

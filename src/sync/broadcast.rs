@@ -25,8 +25,11 @@ use std::{fmt, io, mem};
 #[doc(no_inline)]
 pub use super::channel::SendError;
 use super::publisher::{Published, Publisher};
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend};
+use crate::wait::{
+    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend, switch_point,
+};
 
 /// A channel that keeps at most `capacity` messages for its slowest receiver.
 ///
@@ -107,6 +110,7 @@ impl<T> Sender<T> {
     /// # Errors
     /// If there is none. Later sends succeed once one has subscribed.
     pub fn send(&self, message: T) -> Result<usize, SendError<T>> {
+        switch_point();
         let mut state = self.0.lock();
         let readers_left = state.receivers;
         let message = match readers_left {
@@ -123,11 +127,13 @@ impl<T> Sender<T> {
 
     /// A new receiver, which gets the messages that are sent from now on.
     pub fn subscribe(&self) -> Receiver<T> {
+        switch_point();
         subscribe(&self.0)
     }
 
     /// How many receivers there are.
     pub fn receiver_count(&self) -> usize {
+        switch_point();
         self.0.lock().receivers
     }
 }
@@ -163,6 +169,7 @@ impl<T: Clone> Receiver<T> {
 
     /// Takes the next message if it is there.
     pub fn try_recv(&mut self) -> Result<T, TryRecvError> {
+        switch_point();
         match take(self.shared.lock(), &mut self.next) {
             Ok(Ok(message)) => Ok(message),
             Ok(Err(RecvError::Lagged(missed))) => Err(TryRecvError::Lagged(missed)),
@@ -175,6 +182,7 @@ impl<T: Clone> Receiver<T> {
 impl<T> Receiver<T> {
     /// A new receiver, which gets the messages that are sent from now on.
     pub fn resubscribe(&self) -> Self {
+        switch_point();
         subscribe(&self.shared)
     }
 }
@@ -232,6 +240,11 @@ impl<'a, T: Clone> WaitStrategy<'a> for Next<'a, T> {
             },
             Poll::Ready,
         )
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Broadcast, self.shared))
     }
 }
 

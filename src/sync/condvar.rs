@@ -8,8 +8,11 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use super::MutexGuard;
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
-use crate::wait::{Deadline, Limit, WaitList, WaitStrategy, Waiter, block, fresh_now, pend};
+use crate::wait::{
+    Deadline, Limit, WaitList, WaitStrategy, Waiter, block, fresh_now, pend, switch_point,
+};
 
 /// A condition variable for [`Mutex`](super::Mutex), like [`std::sync::Condvar`].
 ///
@@ -39,12 +42,14 @@ impl Condvar {
     /// Wakes the waiter that has waited longest, if there is one.
     #[inline]
     pub fn notify_one(&self) {
+        switch_point();
         self.0.lock().notify_one();
     }
 
     /// Wakes all who are waiting now.
     #[inline]
     pub fn notify_all(&self) {
+        switch_point();
         self.0.lock().notify_all();
     }
 
@@ -165,6 +170,11 @@ impl<'c, G> WaitStrategy<'c> for Notification<'c, G> {
         let Some(_guard) = self.guard.take() else { return Poll::Ready(()) };
         self.condvar.0.lock().enqueue(waiter);
         Poll::Pending
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Condvar, self.condvar))
     }
 }
 

@@ -7,8 +7,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 use std::{fmt, mem};
 
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend_then};
+use crate::wait::{
+    Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend_then, switch_point,
+};
 
 /// A flag that can be waited for. What is written before [`set`](Self::set) is visible after the
 /// [`wait`](Self::wait) that it ends.
@@ -44,6 +47,7 @@ impl Event {
     /// Sets the event. A waiter that this lets through goes on even if a reset follows at once.
     #[inline]
     pub fn set(&self) {
+        switch_point();
         let waiters = self.waiters.lock();
         if self.auto_reset && waiters.has_waiters() {
             waiters.notify_one();
@@ -56,12 +60,14 @@ impl Event {
     /// Clears the event.
     #[inline]
     pub fn reset(&self) {
+        switch_point();
         self.take();
     }
 
     /// Whether the event is set. This does not clear an auto-reset event.
     #[inline]
     pub fn is_set(&self) -> bool {
+        switch_point();
         self.flag.load(Acquire)
     }
 
@@ -88,7 +94,7 @@ impl Event {
 
     #[inline]
     fn try_pass(&self) -> bool {
-        if self.auto_reset { self.take() } else { self.is_set() }
+        if self.auto_reset { self.take() } else { self.flag.load(Acquire) }
     }
 }
 
@@ -123,6 +129,11 @@ impl<'a> WaitStrategy<'a> for Passage<'a> {
     #[inline]
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Pass<'a>> {
         if source == WakeupSource::Notified { Poll::Ready(Pass(self.0)) } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Event, self.0))
     }
 }
 

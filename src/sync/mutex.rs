@@ -162,6 +162,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// The caller holds the lock, and has forgotten its guard.
     fn owned_guard(self: Arc<Self>) -> OwnedMutexGuard<T> {
+        self.raw.forget_holder();
         let data = self.data.get();
         // SAFETY: the hold is exclusive, and owns the mutex.
         OwnedMutexGuard(unsafe { Guard::new(OwnedHold(self), data) }, PhantomData)

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, ptr};
 
 use super::{Mutex, MutexGuard};
-use crate::wait::Caller;
 use crate::wait::exports::WaitError;
+use crate::wait::{Caller, switch_point};
 
 /// Like [`std::sync::OnceLock`], but the initialiser may wait. If it fails, panics or is dropped,
 /// the next caller runs its own.
@@ -43,6 +43,7 @@ impl<T> OnceCell<T> {
     /// The value, if there is one.
     #[inline]
     pub fn get(&self) -> Option<&T> {
+        switch_point();
         self.value.get()
     }
 
@@ -54,6 +55,7 @@ impl<T> OnceCell<T> {
     /// Fills the cell without waiting, or gives `value` back if it is full. An initialiser that is
     /// running then has its result dropped.
     pub fn set(&self, value: T) -> Result<(), T> {
+        switch_point();
         self.value.set(value)
     }
 

@@ -21,9 +21,11 @@ use triomphe::{Arc, UniqueArc};
 
 #[doc(no_inline)]
 pub use super::channel::{RecvError, TryRecvError};
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend_then, poll_budget,
+    switch_point,
 };
 
 /// A sender and its receiver.
@@ -87,6 +89,7 @@ pub struct Sender<T> {
 impl<T> Sender<T> {
     /// Sends `value` without waiting, or gives it back if the receiver has gone.
     pub fn send(mut self, value: T) -> Result<(), T> {
+        switch_point();
         self.used = true;
         let mut state = self.shared.lock();
         if state.closed {
@@ -99,6 +102,7 @@ impl<T> Sender<T> {
 
     /// Whether the receiver has gone.
     pub fn is_closed(&self) -> bool {
+        switch_point();
         self.shared.lock().closed
     }
 
@@ -148,6 +152,7 @@ impl<T> Receiver<T> {
 
     /// Takes the value if it is there.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        switch_point();
         match self.shared.lock().take() {
             Poll::Ready(result) => result.map_err(|_| TryRecvError::Closed),
             Poll::Pending => Err(TryRecvError::Empty),
@@ -170,6 +175,9 @@ impl<T> Future for Receiver<T> {
         let stale = poll.is_pending().then(|| state.waker.replace(cx.waker().clone()));
         drop(state);
         drop(stale);
+        if poll.is_pending() {
+            Subject::new(Topic::Oneshot, &*self.shared).note();
+        }
         poll.map(|result| self.note(result))
     }
 }
@@ -199,6 +207,11 @@ impl<'a, T> WaitStrategy<'a> for Closing<'a, T> {
             state.enqueue(waiter);
         }
         poll
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Oneshot, self.0))
     }
 }
 

@@ -9,29 +9,40 @@
 //! | `QUEUED` | The list may hold waiters. Changed only under its lock. |
 //! | `WOKEN` | A waiter is on its way to try, so an unlock need not wake another. |
 //! | `RESERVED` | Only a waiter that has been woken may take the lock. Implies `QUEUED`. |
+//! | above the low byte | The task that last took the lock, for diagnostics. |
 //!
 //! Taking `LOCKED` is Acquire and clearing it is Release. The rest is Relaxed: the other bits
 //! guard no data, and the word's own order of changes is all that they need.
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
+use crate::scheduler::{Holder, Subject, Topic};
 use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block_as};
+use crate::wait::{
+    Caller, Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block_as, switch_point,
+};
 
-const LOCKED: u8 = 1;
-const QUEUED: u8 = 1 << 1;
-const WOKEN: u8 = 1 << 2;
-const RESERVED: u8 = 1 << 3;
+const LOCKED: u64 = 1;
+const QUEUED: u64 = 1 << 1;
+const WOKEN: u64 = 1 << 2;
+const RESERVED: u64 = 1 << 3;
 
 /// How often a waiter is woken in vain before it reserves the lock.
 const PATIENCE: u8 = 4;
 
+/// `state` once `holder` has taken the lock.
+#[inline(always)]
+fn taken(state: u64, holder: Holder) -> u64 {
+    u64::from(state as u8) | LOCKED | holder.0
+}
+
+#[repr(C)]
 pub(super) struct RawMutex {
-    state: AtomicU8,
+    state: AtomicU64,
     waiters: WaitList,
 }
 
@@ -47,19 +58,26 @@ impl Drop for Hold<'_> {
 
 impl RawMutex {
     pub(super) const fn new() -> Self {
-        Self { state: AtomicU8::new(0), waiters: WaitList::new(()) }
+        Self { state: AtomicU64::new(0), waiters: WaitList::new(()) }
     }
 
     #[inline]
     pub(super) fn try_lock(&self) -> Option<Hold<'_>> {
-        let take = |state| (state & (LOCKED | RESERVED) == 0).then_some(state | LOCKED);
+        switch_point();
+        self.try_lock_as(Holder::current())
+    }
+
+    #[inline]
+    fn try_lock_as(&self, holder: Holder) -> Option<Hold<'_>> {
+        let take = |state| (state & (LOCKED | RESERVED) == 0).then(|| taken(state, holder));
         self.state.fetch_update(Acquire, Relaxed, take).ok().map(|_| Hold(self))
     }
 
     #[inline]
     pub(super) fn lock(&self, limit: Limit) -> Result<Hold<'_>, WaitError> {
         let caller = Caller::enter(limit.interruptible, 1)?;
-        self.try_lock().map_or_else(|| self.lock_contended(caller, limit), Ok)
+        self.try_lock_as(Holder::new(caller.task()))
+            .map_or_else(|| self.lock_contended(caller, limit), Ok)
     }
 
     #[cold]
@@ -73,8 +91,14 @@ impl RawMutex {
     }
 
     /// For whoever holds the lock without a `Hold`.
+    /// For a guard that is likely to be sent to another task.
+    pub(super) fn forget_holder(&self) {
+        self.state.fetch_and(u8::MAX.into(), Relaxed);
+    }
+
     #[inline]
     pub(super) fn unlock(&self) {
+        switch_point();
         if self.state.fetch_sub(LOCKED, Release) & (QUEUED | WOKEN) == QUEUED {
             self.wake_next();
         }
@@ -105,7 +129,7 @@ impl<'a> WaitStrategy<'a> for Lock<'a> {
 
     #[inline]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Hold<'a>> {
-        self.mutex.try_lock().map_or_else(|| self.enqueue(waiter), Poll::Ready)
+        self.mutex.try_lock_as(Holder::current()).map_or_else(|| self.enqueue(waiter), Poll::Ready)
     }
 
     #[inline]
@@ -115,12 +139,17 @@ impl<'a> WaitStrategy<'a> for Lock<'a> {
             return Poll::Pending;
         }
         let take = |state| match state & LOCKED {
-            0 => Some(state & !(WOKEN | RESERVED) | LOCKED),
+            0 => Some(taken(state & !(WOKEN | RESERVED), Holder::current())),
             _ => Some(state & !WOKEN),
         };
         let (Ok(before) | Err(before)) = self.mutex.state.fetch_update(Acquire, Relaxed, take);
         self.losses = self.losses.saturating_add(1);
         if before & LOCKED == 0 { Poll::Ready(Hold(self.mutex)) } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Mutex, &self.mutex.state))
     }
 }
 
@@ -129,7 +158,9 @@ impl<'a> Lock<'a> {
         let mut waiters = self.mutex.waiters.lock();
         let is_free = |state| state & (LOCKED | RESERVED) == 0;
         let marks = if self.losses >= PATIENCE { QUEUED | RESERVED } else { QUEUED };
-        let change = |state| Some(state | if is_free(state) { LOCKED } else { marks });
+        let change = |state| {
+            Some(if is_free(state) { taken(state, Holder::current()) } else { state | marks })
+        };
         if self.mutex.state.fetch_update(Acquire, Relaxed, change).is_ok_and(is_free) {
             return Poll::Ready(Hold(self.mutex));
         }

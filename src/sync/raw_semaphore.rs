@@ -12,12 +12,14 @@
 
 use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU32};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::task::Poll;
 
+use crate::scheduler::{Holder, Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, block_as,
+    switch_point,
 };
 
 /// The list may hold waiters.
@@ -25,8 +27,13 @@ const QUEUED: i64 = 1;
 const CLOSED: i64 = 1 << 1;
 const PERMIT: i64 = 1 << 2;
 
+#[repr(C)]
 pub(super) struct RawSemaphore {
+    /// For diagnostics: the [`Holder`] of a lock that was last taken for writing. Relaxed: it
+    /// guards no data.
+    writer: AtomicU64,
     state: AtomicI64,
+    topic: Topic,
     /// Counts calls of `disturb`. Relaxed: it changes under the lock, before they notify.
     disturbances: AtomicU32,
     waiters: WaitList<Capacity>,
@@ -74,15 +81,23 @@ fn less(state: i64, permits: u32) -> Option<i64> {
 }
 
 impl RawSemaphore {
-    pub(super) const fn new(permits: u32) -> Self {
+    pub(super) const fn new(topic: Topic, permits: u32) -> Self {
         Self {
+            writer: AtomicU64::new(Holder::UNKNOWN.0),
+            topic,
             state: AtomicI64::new(permits as i64 * PERMIT),
             disturbances: AtomicU32::new(0),
             waiters: WaitList::new(Capacity::new(permits)),
         }
     }
 
+    #[inline]
+    pub(super) fn set_writer(&self, writer: Holder) {
+        self.writer.store(writer.0, Relaxed);
+    }
+
     pub(super) fn available(&self) -> u32 {
+        switch_point();
         (self.state.load(Relaxed) / PERMIT).max(0) as u32
     }
 
@@ -91,6 +106,7 @@ impl RawSemaphore {
     }
 
     pub(super) fn capacity(&self) -> u32 {
+        switch_point();
         self.waiters.lock().total
     }
 
@@ -126,6 +142,7 @@ impl RawSemaphore {
 
     #[inline]
     pub(super) fn try_acquire(&self, permits: u32) -> Poll<Granted<'_>> {
+        switch_point();
         match self.take_unqueued(permits) {
             Some(hold) => Poll::Ready(Ok(hold)),
             None => self.take_locked(&self.waiters.lock(), permits, false),
@@ -159,6 +176,7 @@ impl RawSemaphore {
     /// Adds to the free permits, or takes from them.
     #[inline]
     pub(super) fn release(&self, permits: i64) {
+        switch_point();
         if self.state.fetch_add(permits * PERMIT, Release) & QUEUED != 0 {
             self.grant();
         }
@@ -177,6 +195,7 @@ impl RawSemaphore {
 
     /// `change` edits the capacity, and gives the change in the free permits.
     pub(super) fn resize(&self, change: impl FnOnce(&mut Capacity) -> i64) {
+        switch_point();
         let mut waiters = self.waiters.lock();
         let largest_request = waiters.largest_request;
         self.state.fetch_add(change(&mut waiters) * PERMIT, Release);
@@ -189,6 +208,7 @@ impl RawSemaphore {
     }
 
     pub(super) fn close(&self) {
+        switch_point();
         let waiters = self.waiters.lock();
         self.state.fetch_or(CLOSED, Release);
         self.disturb(waiters);
@@ -245,6 +265,11 @@ impl<'a> WaitStrategy<'a> for Request<'a> {
         let hold = Hold { semaphore, permits };
         let disturbed = semaphore.disturbances.load(Relaxed) != self.disturbances;
         if disturbed { Poll::Pending } else { Poll::Ready(Ok(hold)) }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(self.semaphore.topic, &self.semaphore.writer))
     }
 }
 

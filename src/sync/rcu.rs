@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::{Mutex, MutexGuard};
+use crate::wait::switch_point;
 
 /// A value whose readers never wait. A writer changes a copy and commits it, and each reader
 /// keeps the version that it took for as long as it likes, across waits too.
@@ -41,6 +42,7 @@ impl<T> Rcu<T> {
     /// The latest version that has been committed.
     #[inline(never)]
     pub fn read(&self) -> Snapshot<T> {
+        switch_point();
         Snapshot(self.current.load())
     }
 
@@ -126,6 +128,7 @@ pub struct RcuWriteGuard<'a, T> {
 impl<T> RcuWriteGuard<'_, T> {
     /// Makes the copy the latest version, and lets the next writer in.
     pub fn commit(self) {
+        switch_point();
         let old = self.rcu.swap(self.value);
         drop(self.turn);
         drop(old);

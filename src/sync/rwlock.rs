@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::guard::{Guard, guard};
 use super::raw_semaphore::{Granted, Hold, RawSemaphore};
+use crate::scheduler::{Holder, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{Limit, fresh_now, pend, pend_then};
 
@@ -32,6 +33,7 @@ const WRITE: u32 = 1 << 30;
 /// assert_eq!(first.len() + second.len(), 4);
 /// assert!(routes.try_write().is_none());
 /// ```
+#[repr(C)]
 pub struct RwLock<T: ?Sized> {
     raw: RawSemaphore,
     data: UnsafeCell<T>,
@@ -171,7 +173,7 @@ macro_rules! side {
 impl<T> RwLock<T> {
     /// An unlocked lock.
     pub const fn new(value: T) -> Self {
-        Self { raw: RawSemaphore::new(WRITE), data: UnsafeCell::new(value) }
+        Self { raw: RawSemaphore::new(Topic::RwLock, WRITE), data: UnsafeCell::new(value) }
     }
 
     /// The data, without the lock.
@@ -207,12 +209,19 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     fn guard<'a>(&'a self, hold: Granted<'a>) -> Guard<Hold<'a>, T> {
         let hold = hold.expect("a lock's semaphore is never closed or resized");
+        self.raw.set_writer(if hold.permits == WRITE {
+            Holder::current()
+        } else {
+            Holder::UNKNOWN
+        });
         // SAFETY: the hold keeps writers out, and borrows the lock.
         unsafe { Guard::new(hold, self.data.get()) }
     }
 
     /// The caller holds `permits`, and has forgotten their guard.
     fn owned_guard(self: Arc<Self>, permits: u32) -> Guard<OwnedHold<T>, T> {
+        // The guard is likely to be sent to another task.
+        self.raw.set_writer(Holder::UNKNOWN);
         let data = self.data.get();
         // SAFETY: the hold keeps writers out, and owns the lock.
         unsafe { Guard::new(OwnedHold { lock: self, permits }, data) }
@@ -234,6 +243,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     {
         let mut guard = this.0;
         guard.hold.permits = READ;
+        guard.hold.semaphore.set_writer(Holder::UNKNOWN);
         guard.hold.semaphore.release((WRITE - READ).into());
         RwLockReadGuard(guard, PhantomData)
     }

@@ -8,8 +8,9 @@ use std::task::Poll;
 use std::{fmt, io, mem};
 
 use super::raw_semaphore::{Capacity, Granted, Hold, RawSemaphore, Refusal};
+use crate::scheduler::Topic;
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, pend_then};
+use crate::wait::{Limit, pend_then, switch_point};
 
 /// A number of permits, which are granted in the order in which they are asked for.
 ///
@@ -37,7 +38,7 @@ impl Semaphore {
     /// capacity.
     #[track_caller]
     pub const fn new(permits: usize) -> Self {
-        Self(RawSemaphore::new(checked_capacity(permits)))
+        Self(RawSemaphore::new(Topic::Semaphore, checked_capacity(permits)))
     }
 
     /// Waits for a permit.
@@ -171,6 +172,7 @@ impl Semaphore {
 
     /// Whether the semaphore is closed.
     pub fn is_closed(&self) -> bool {
+        switch_point();
         self.0.is_closed()
     }
 }

@@ -19,7 +19,8 @@ use std::{fmt, mem};
 #[doc(no_inline)]
 pub use super::channel::{RecvError, SendError};
 use super::publisher::{Published, Publisher};
-use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, block, pend};
+use crate::scheduler::{Subject, Topic};
+use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, block, pend, switch_point};
 
 /// A sender, and a receiver that has seen `initial`.
 pub fn channel<T>(initial: T) -> (Sender<T>, Receiver<T>) {
@@ -51,11 +52,13 @@ impl<T> Sender<T> {
     /// # Errors
     /// If there is no receiver. The value is then left as it was.
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
+        switch_point();
         self.replace(value, false).map_err(SendError::Closed)
     }
 
     /// Like [`send`](Self::send), but also stores the value if there is no receiver yet.
     pub fn store(&self, value: T) {
+        switch_point();
         let _ = self.replace(value, true);
     }
 
@@ -76,11 +79,13 @@ impl<T> Sender<T> {
 
     /// A snapshot of the value.
     pub fn borrow(&self) -> Arc<T> {
+        switch_point();
         Arc::clone(&self.0.lock().value)
     }
 
     /// A new receiver, which has seen the present value.
     pub fn subscribe(&self) -> Receiver<T> {
+        switch_point();
         let mut state = self.0.lock();
         state.receivers += 1;
         Receiver { shared: Arc::clone(&self.0), seen: state.version }
@@ -88,6 +93,7 @@ impl<T> Sender<T> {
 
     /// How many receivers there are.
     pub fn receiver_count(&self) -> usize {
+        switch_point();
         self.0.lock().receivers
     }
 }
@@ -107,11 +113,13 @@ pub struct Receiver<T> {
 impl<T> Receiver<T> {
     /// A snapshot of the value. It does not count as seen.
     pub fn borrow(&self) -> Arc<T> {
+        switch_point();
         Arc::clone(&self.shared.lock().value)
     }
 
     /// A snapshot of the value, which now counts as seen.
     pub fn borrow_and_update(&mut self) -> Arc<T> {
+        switch_point();
         let state = self.shared.lock();
         self.seen = state.version;
         Arc::clone(&state.value)
@@ -119,6 +127,7 @@ impl<T> Receiver<T> {
 
     /// Whether there is a version that it has not seen.
     pub fn has_changed(&self) -> bool {
+        switch_point();
         self.shared.lock().version != self.seen
     }
 
@@ -192,6 +201,11 @@ impl<'a, T> WaitStrategy<'a> for Change<'a, T> {
         }
         state.enqueue(waiter);
         Poll::Pending
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Watch, self.shared))
     }
 }
 

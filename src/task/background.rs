@@ -4,13 +4,16 @@ use std::io;
 use std::sync::Arc;
 
 use super::{Handle, JoinHandle};
-use crate::scheduler::{Config, LazyProcessor};
+use crate::scheduler::{Config, Destination, LazyProcessor};
 
 /// Runs `f` on a pool that has no workers behind it, so `f` must not use fibrant.
 pub(crate) fn spawn_blocking<T: Send + 'static>(
     f: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     static POOL: LazyProcessor = LazyProcessor::new();
+    if Destination::Current.is_simulated() {
+        return Ok(super::spawn_blocking(f));
+    }
     Ok(handle(&POOL, 0)?.spawn_blocking(f))
 }
 
@@ -22,6 +25,7 @@ pub(crate) fn spawn_async(future: impl Future<Output = ()> + Send + 'static) -> 
 }
 
 fn handle(processor: &LazyProcessor, workers: usize) -> io::Result<Handle> {
-    let config = || Config { name: "fibrant-aux".into(), workers, ..Config::default() };
+    let config =
+        || Config { name: "fibrant-aux".into(), workers, watchdog: None, ..Config::default() };
     Ok(Handle(Arc::clone(processor.get(config)?)))
 }

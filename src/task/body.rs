@@ -9,7 +9,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::{JoinError, local};
-use crate::scheduler::{Header, Kind, Stage, Switch, TaskPtr, Vtable, allocate_record, waker};
+use crate::scheduler::{
+    Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, allocate_record, waker,
+};
 use crate::support::contain_panic;
 
 pub(super) type Outcome<T> = Result<T, JoinError>;
@@ -72,6 +74,7 @@ impl<F: Future> Run<F> for PollFuture {
         }
 
         let future = DropInPlace(slot);
+        task.subject.set(Subject::FUTURE);
         // SAFETY: the task is running, and a record does not move.
         let (waker, pinned) = unsafe { (waker::polling(task), Pin::new_unchecked(&mut *slot)) };
         let Poll::Ready(output) = pinned.poll(&mut Context::from_waker(&waker)) else {
@@ -204,4 +207,4 @@ pub(super) unsafe fn discard_result<T>(task: TaskPtr) {
 
 // The figure in docs/architecture.md. With it, a waiting async task fits in 256 bytes.
 #[cfg(target_pointer_width = "64")]
-const _: () = assert!(size_of::<Header>() == 152);
+const _: () = assert!(size_of::<Header>() == 160);

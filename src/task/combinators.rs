@@ -5,6 +5,7 @@ use std::task::Poll;
 
 use super::join::End;
 use super::{CancelOnDrop, JoinError, JoinHandle, ScopedJoinHandle, try_scope};
+use crate::scheduler::Subject;
 use crate::support::lock;
 use crate::wait::exports::WaitError;
 use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend};
@@ -94,6 +95,11 @@ impl<'a> WaitStrategy<'a> for AnyEnd<'_> {
         let ended = ends.filter_map(|(i, end)| end.disable_wakeups(source).is_ready().then_some(i));
         // `min` and not `next`, because every one has to be disabled.
         ended.min().map_or(Poll::Pending, |index| Poll::Ready(Some(index)))
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::TASKS)
     }
 }
 

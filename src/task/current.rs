@@ -43,6 +43,12 @@ pub fn worker_index() -> Option<usize> {
 pub struct Task(pub(super) TaskRef);
 
 impl Task {
+    /// The number by which [dumps](crate::diagnostics::dump) and GDB know the task. Once the task
+    /// and all references to it are gone, another may get it.
+    pub fn id(&self) -> usize {
+        self.0.id()
+    }
+
     /// The name that the task was [built](super::Builder::name) with.
     pub fn name(&self) -> Option<&str> {
         self.0.name()

@@ -2,6 +2,7 @@
 
 use std::task::Poll;
 
+use crate::scheduler::Subject;
 use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
 use crate::support::spans::SpansLeft;
 use crate::wait::exports::WaitError;
@@ -89,5 +90,10 @@ impl<'a> WaitStrategy<'a> for End<'_> {
             self.task.remove_joiner(key);
         }
         self.poll()
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::task(**self.task))
     }
 }

@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 use super::CancelReason;
 use crate::reactor::Deadline;
-use crate::scheduler::{Header, Refusal};
+use crate::scheduler::{Header, Refusal, Worker};
 use crate::support::{lock, warn};
 use crate::wait::exports::WaitError;
 
@@ -114,11 +114,14 @@ impl JoinError {
         static LOST: AtomicU64 = AtomicU64::new(0);
         static QUIET_UNTIL: AtomicU64 = AtomicU64::new(0);
 
+        if let Some(worker) = Worker::current().filter(|_| self.is_panic()) {
+            worker.note_lost_panic(|| format!("nobody joined {}, and {self}", task.label()));
+        }
         if !matches!(self.0, Cause::OutOfStacks(_) | Cause::Cancelled(CancelReason::Overload)) {
             return;
         }
         let lost = LOST.fetch_add(1, Relaxed) + 1;
-        let now = Deadline::now();
+        let now = Deadline::real_now();
         if now.as_nanos() >= QUIET_UNTIL.load(Relaxed) {
             QUIET_UNTIL.store(now.plus(Duration::from_secs(1)).as_nanos(), Relaxed);
             let task = task.label();

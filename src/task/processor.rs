@@ -173,7 +173,7 @@ impl fmt::Debug for TaskProcessor {
 /// Spawns on a processor without owning it. Once that has begun to shut down, a spawn gives a
 /// handle that reports cancellation.
 #[derive(Clone)]
-pub struct Handle(pub(super) Arc<Processor>);
+pub struct Handle(pub(crate) Arc<Processor>);
 
 impl Handle {
     /// The processor on which [`spawn`](crate::spawn) would put a task.
@@ -253,8 +253,8 @@ pub struct ShutdownError {
 impl ShutdownError {
     fn new(processor: &Processor) -> Self {
         let mut tasks = BTreeMap::new();
-        for task in processor.stragglers() {
-            *tasks.entry(task).or_default() += 1;
+        for task in processor.census() {
+            *tasks.entry(task.label().to_string()).or_default() += 1;
         }
         Self { processor: processor.config.name.clone(), unfinished: processor.unfinished(), tasks }
     }

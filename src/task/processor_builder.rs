@@ -11,7 +11,7 @@ use crate::scheduler::{Config, Processor};
 /// The settings for a [`TaskProcessor`], from [`TaskProcessor::builder`].
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it builds"]
-pub struct ProcessorBuilder(pub(super) Config);
+pub struct ProcessorBuilder(pub(crate) Config);
 
 impl ProcessorBuilder {
     /// How many worker threads there are. By default, one for each core.
@@ -76,6 +76,22 @@ impl ProcessorBuilder {
         self
     }
 
+    /// How long a task may hold a worker, or a cycle of tasks wait for each other, before the
+    /// [watchdog](crate::diagnostics#the-watchdog) reports it. 250 ms by default, and `None` for no
+    /// watchdog.
+    pub fn watchdog(mut self, limit: Option<Duration>) -> Self {
+        self.0.watchdog = limit;
+        self
+    }
+
+    /// Has the processor measure how deep each task goes into its stack, for
+    /// [`stack_use`](crate::diagnostics::stack_use). It costs some microseconds for each closure
+    /// task, and for each poll of an async one.
+    pub fn measure_stacks(mut self) -> Self {
+        self.0.measure_stacks = true;
+        self
+    }
+
     /// Has tokio's resources that are made in this processor's tasks use the runtime of `handle`,
     /// instead of the [shared one](crate::compat::tokio). That runtime has to be kept running.
     #[cfg(feature = "tokio")]
@@ -100,6 +116,11 @@ impl ProcessorBuilder {
         require(config.max_blocking_threads > 0, "the blocking pool needs at least one thread")?;
         require(config.max_queue_length != Some(0), "a queue length of 0 would shed every task")?;
         require(!config.name.contains('\0'), "a processor's name cannot contain a NUL")?;
+        let shortest = Duration::from_millis(1);
+        require(
+            config.watchdog.is_none_or(|t| t >= shortest),
+            "a watchdog's limit is at least 1 ms",
+        )?;
         StackSpec::check_size(config.stack.size)?;
         Ok(TaskProcessor::owning(Handle(Processor::start(config)?)))
     }

@@ -9,6 +9,7 @@ use slab::Slab;
 
 use super::join::{outwait, run_in_place};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle};
+use crate::scheduler::Subject;
 use crate::wait::exports::WaitError;
 use crate::wait::{Caller, Limit, WaitList, WaitStrategy, Waiter, block_as, pend};
 
@@ -151,6 +152,11 @@ impl<'a> WaitStrategy<'a> for NextEnded<'a> {
             ended.enqueue(waiter);
             Poll::Pending
         })
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::TASKS)
     }
 }
 

@@ -176,6 +176,9 @@ impl Spawn<'_> {
     /// The caller forgets the original.
     #[inline]
     pub(super) unsafe fn create<R: Run<B>, B>(&mut self, body: &B) -> JoinHandle<R::Output> {
+        if self.kind == Kind::Blocking {
+            self.keep_in_simulation();
+        }
         let carried = size_of::<B>() + size_of::<R::Output>();
         if carried > LARGE {
             self.make_room(carried);
@@ -197,6 +200,14 @@ impl Spawn<'_> {
         local::inherit(task);
         prepare(task);
         task.submit(self.destination);
+    }
+
+    /// A simulation has no other thread, so its jobs are tasks, with the stack that a thread has.
+    fn keep_in_simulation(&mut self) {
+        if self.destination.is_simulated() {
+            self.kind = Kind::Closure;
+            self.settings.get_or_insert_default().enlarge_stack(0, 2 << 20);
+        }
     }
 
     /// A debug build copies a large value at each call on its way, which the user cannot see.

@@ -13,7 +13,9 @@ pub use sleep::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_asyn
 
 pub use crate::wait::exports::Sleep;
 
-/// The time by which fibrant's timers go.
+/// The time by which fibrant's timers go. It is `Instant::now`, except under
+/// [`testing`](crate::testing).
+#[inline]
 pub fn now() -> Instant {
-    Instant::now()
+    crate::reactor::clock::now()
 }

@@ -6,6 +6,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::Sleep;
+use crate::scheduler::Subject;
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, coarse_now, fresh_now,
@@ -55,6 +56,11 @@ impl<'a> WaitStrategy<'a> for Until {
 
     fn disable_wakeups(&mut self, _: WakeupSource) -> Poll<()> {
         if self.0.is_reached() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::TIMER)
     }
 }
 

@@ -13,7 +13,7 @@ use super::signal::{Signal, thread_unparker};
 use super::strategy::Wakee;
 use super::{Caller, Deadline, WaitStrategy, Waiter, WakeupSource};
 use crate::reactor::Timer;
-use crate::scheduler::{Switch, TaskPtr, Worker, waker};
+use crate::scheduler::{Subject, Switch, TaskPtr, Worker, waker};
 use crate::support::spans::SpansLeft;
 
 /// What may end a wait before its strategy does.
@@ -68,7 +68,13 @@ pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
         }
         let sleep = Sleep::new(caller, &waiter, limit);
         let woken_by = match caller.task() {
-            Some(task) => sleep.as_task(task),
+            Some(task) => {
+                strategy.subject().inspect(|&subject| task.subject.set(subject));
+                let source = sleep.as_task(task);
+                // This may be an async task's poll, which goes on to wait for something else.
+                task.subject.set(Subject::FUTURE);
+                source
+            }
             None => sleep.as_thread(),
         };
         let source = if node.unlink() { WakeupSource::Notified } else { woken_by };

@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use super::exports::WaitError;
 use super::{Limit, WaitStrategy, Waiter, block, block_uninterruptibly};
+use crate::scheduler::Subject;
 
 /// Awaits `future` from blocking-looking code. The future stays on the caller's stack, so it need
 /// not be `Send` or `'static`.
@@ -61,6 +62,13 @@ impl<'a, F: Future> WaitStrategy<'a> for Polling<'_, F> {
     /// `errno`, from one poll to the next.
     #[inline(never)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<F::Output> {
+        // Unless it turns out to be one of ours.
+        Subject::FUTURE.note();
         self.0.as_mut().poll(&mut Context::from_waker(waiter.waker()))
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        None
     }
 }

@@ -7,7 +7,9 @@ use std::{future, io, mem, ptr, thread};
 use super::exports::WaitError;
 use super::{Deadline, signal};
 use crate::reactor::Reactor;
-use crate::scheduler::{Ambient, Processor, Switch, TaskPtr, Worker, current_job, waker};
+use crate::scheduler::{
+    Ambient, Processor, Switch, TaskPtr, Worker, current_job, simulation, waker,
+};
 use crate::support::spans::SpansLeft;
 
 /// How many calls in a row may finish without waiting under an interruption.
@@ -68,7 +70,7 @@ impl Caller {
     }
 
     #[inline(always)]
-    pub(super) fn task(self) -> Option<TaskPtr> {
+    pub(crate) fn task(self) -> Option<TaskPtr> {
         self.0
     }
 
@@ -154,6 +156,22 @@ impl Caller {
             Some(task) => unsafe { waker::lent_unparking(task) },
             None => signal::thread_unparker(),
         }
+    }
+}
+
+/// Begins a call that never switches, except in a simulation that has been asked to.
+#[inline(always)]
+pub(crate) fn switch_point() {
+    #[cold]
+    #[inline(never)]
+    fn switch() {
+        let caller = Caller::current();
+        if caller.is_task() && !caller.ambient().in_strategy.get() {
+            caller.yield_now();
+        }
+    }
+    if simulation::switches_everywhere() {
+        switch();
     }
 }
 

@@ -6,6 +6,7 @@ use super::exports::WaitError;
 use super::{
     Caller, Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly, pend,
 };
+use crate::scheduler::Subject;
 
 /// Waits for `strategy`.
 ///
@@ -52,6 +53,11 @@ impl<'a, S: WaitStrategy<'a>> WaitStrategy<'a> for Checked<S> {
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<S::Output> {
         let _ban = WaitBan::new();
         self.0.disable_wakeups(source)
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        self.0.subject()
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use super::node::{Node, Phase};
 use super::strategy::Wakee;
 use super::{WaitStrategy, Waiter, WakeupSource};
-use crate::scheduler::Worker;
+use crate::scheduler::{Subject, Worker};
 
 /// Runs a strategy as a future. It knows nothing of cancellation or deadlines: it is stopped by
 /// being dropped.
@@ -80,7 +80,11 @@ impl<'a, S: WaitStrategy<'a>, F: Finish<S, S::Output>> Future for Wait<'a, S, F>
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: the node is not moved, and the other fields are never pinned.
         let this = unsafe { self.get_unchecked_mut() };
-        this.advance(cx).map(|output| this.finish.finish(&mut this.strategy, output))
+        let Poll::Ready(output) = this.advance(cx) else {
+            this.strategy.subject().inspect(|subject| subject.note());
+            return Poll::Pending;
+        };
+        Poll::Ready(this.finish.finish(&mut this.strategy, output))
     }
 }
 
@@ -118,6 +122,7 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     #[inline]
     fn drop(&mut self) {
         if matches!(self.node.0.phase.get(), Phase::OnList | Phase::OnWaker) {
+            Subject::FUTURE.note();
             let notified = self.node.0.unlink();
             let source = if notified { WakeupSource::Notified } else { WakeupSource::Cancelled };
             // An output passes the notification on as it is dropped. Without one, the node does.

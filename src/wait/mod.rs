@@ -58,7 +58,7 @@ pub use crate::reactor::Deadline;
 pub(crate) use blocking::{Limit, block, block_as, block_uninterruptibly};
 pub(crate) use bridge::wait_own;
 pub(crate) use caller::{
-    Caller, charge, coarse_now, fresh_now, linger_on_descriptor, with_reactor,
+    Caller, charge, coarse_now, fresh_now, linger_on_descriptor, switch_point, with_reactor,
 };
 pub(crate) use future::{pend, pend_then, poll_budget};
 pub(crate) use pair::try_both;

@@ -8,6 +8,7 @@ use std::{fmt, mem};
 use super::caller::{coarse_now, fresh_now};
 use super::{Deadline, poll_budget, with_reactor};
 use crate::reactor::{Reactor, Timer};
+use crate::scheduler::Subject;
 
 /// The future of [`sleep_async`](crate::sleep_async) and
 /// [`sleep_until_async`](crate::sleep_until_async).
@@ -65,7 +66,10 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        ready!(self.poll_reached(cx.waker()));
+        if self.poll_reached(cx.waker()).is_pending() {
+            Subject::TIMER.note_if_first();
+            return Poll::Pending;
+        }
         poll_budget(cx)
     }
 }

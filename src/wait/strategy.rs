@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 use super::Caller;
 use super::node::Node;
 use super::signal::Signal;
+use crate::scheduler::Subject;
 
 /// One wait for one primitive. `'a` is how long the [`WaitList`](super::WaitList)s that it uses
 /// are borrowed.
@@ -53,6 +54,14 @@ pub trait WaitStrategy<'a> {
         let _ = source;
         Poll::Pending
     }
+
+    /// What diagnostics show while it waits: the strategy's name, unless it is one of the crate's
+    /// own. `None` if `setup_wakeups` sees to that.
+    #[doc(hidden)]
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::custom::<Self>())
+    }
 }
 
 impl<'a, S: WaitStrategy<'a> + ?Sized> WaitStrategy<'a> for &mut S {
@@ -66,6 +75,11 @@ impl<'a, S: WaitStrategy<'a> + ?Sized> WaitStrategy<'a> for &mut S {
     #[inline]
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<S::Output> {
         (**self).disable_wakeups(source)
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        (**self).subject()
     }
 }
 

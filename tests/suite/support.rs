@@ -275,3 +275,37 @@ macro_rules! same_as_std {
     )*};
 }
 pub(crate) use same_as_std;
+
+/// Makes the process's logger one that keeps its messages. For a test that runs [`alone`].
+pub fn capture_log() -> &'static Log {
+    static LOG: Log = Log(std::sync::Mutex::new(Vec::new()));
+    log::set_logger(&LOG).unwrap();
+    log::set_max_level(log::LevelFilter::Warn);
+    &LOG
+}
+
+pub struct Log(std::sync::Mutex<Vec<String>>);
+
+impl Log {
+    pub fn containing(&self, part: &str) -> Vec<String> {
+        self.0.lock().unwrap().iter().filter(|message| message.contains(part)).cloned().collect()
+    }
+
+    /// Holds the thread until there is such a message.
+    pub fn first_containing(&self, part: &str) -> String {
+        spin_until(|| !self.containing(part).is_empty());
+        self.containing(part).remove(0)
+    }
+}
+
+impl log::Log for Log {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        self.0.lock().unwrap().push(record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use super::shared::{Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_out_room};
 use super::{RecvError, TryRecvError};
+use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::{WaitError, with_timeout};
-use crate::wait::{Limit, WaitStrategy, Waiter, block, pend, pend_then};
+use crate::wait::{Limit, WaitStrategy, Waiter, block, pend, pend_then, switch_point};
 
 /// Receives from a channel. It can be cloned and shared.
 pub struct Receiver<T>(pub(super) Arc<Shared<T>>);
@@ -40,6 +41,7 @@ impl<T> Receiver<T> {
     /// Takes a message if there is one now.
     #[inline]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        switch_point();
         take(self.0.list.lock(), &mut false)
             .map_err(|state| if state.closed { TryRecvError::Closed } else { TryRecvError::Empty })
     }
@@ -153,6 +155,11 @@ impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
             hand_out_room(state);
         }
         Poll::Pending
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Message, self.channel))
     }
 }
 

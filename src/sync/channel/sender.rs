@@ -8,7 +8,8 @@ use super::shared::{
     Locked, OFFERERS, RECEIVERS, SENDERS, Shared, State, channel_end, deliver, hand_out_room,
 };
 use super::{SendError, TrySendError};
-use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend_then};
+use crate::scheduler::{Subject, Topic};
+use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend_then, switch_point};
 
 /// Sends on a channel. It can be cloned and shared.
 pub struct Sender<T>(pub(super) Arc<Shared<T>>);
@@ -41,6 +42,7 @@ impl<T> Sender<T> {
     /// that one then gives up, the message is kept for the next.
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        switch_point();
         let state = self.0.list.lock();
         if state.closed {
             return Err(TrySendError::Closed(message));
@@ -71,6 +73,7 @@ impl<T> Sender<T> {
 
     /// Sets room for one message aside, if there is any now.
     pub fn try_reserve(&self) -> Result<Permit<'_, T>, TrySendError<()>> {
+        switch_point();
         let mut state = self.0.list.lock();
         if state.closed {
             return Err(TrySendError::Closed(()));
@@ -95,6 +98,7 @@ impl<'a, T> Permit<'a, T> {
     /// # Errors
     /// If the channel has been closed meanwhile.
     pub fn send(self, message: T) -> Result<(), SendError<T>> {
+        switch_point();
         let state = self.redeem();
         mem::forget(self);
         if state.closed {
@@ -233,5 +237,10 @@ impl<'a, T> WaitStrategy<'a> for Send<'a, T> {
             (None, WakeupSource::Notified) => Poll::Ready(Progress::Reserved(self.arrive())),
             (None, _) => Poll::Pending,
         }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::new(Topic::Room, self.channel))
     }
 }

@@ -119,16 +119,19 @@ macro_rules! channel_end {
         impl<T> $end<T> {
             /// Closes the channel for all. Sends fail from now on; what was sent can be received.
             pub fn close(&self) {
+                $crate::wait::switch_point();
                 self.0.close();
             }
 
             /// Whether the channel is closed. It may still hold messages.
             pub fn is_closed(&self) -> bool {
+                $crate::wait::switch_point();
                 self.0.list.lock().closed
             }
 
             /// How many messages the channel holds.
             pub fn len(&self) -> usize {
+                $crate::wait::switch_point();
                 self.0.list.lock().messages.len()
             }
 

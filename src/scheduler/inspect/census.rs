@@ -1,0 +1,104 @@
+//! Finding a processor's tasks, and what each is doing.
+
+#![forbid(unsafe_code)]
+
+use std::collections::HashSet;
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::reactor::Deadline;
+use crate::scheduler::record::Label;
+use crate::scheduler::{Header, Processor, Subject, TaskRef, warmth};
+
+/// One task, as it was at some moment during a census.
+pub(crate) struct Entry {
+    pub(crate) id: usize,
+    /// `None` for one that is running and has never waited. That has no name either.
+    pub(crate) task: Option<TaskRef>,
+    pub(crate) site: &'static Location<'static>,
+    /// `None` for a blocking job.
+    pub(crate) worker: Option<usize>,
+    pub(crate) activity: Activity,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Activity {
+    Unstarted,
+    /// Also a task that is running a child in place.
+    Ready,
+    Running,
+    Waiting(Subject, Duration),
+}
+
+impl Entry {
+    fn new(task: TaskRef, worker: Option<usize>, activity: Activity) -> Self {
+        Self { id: task.id(), site: task.site, task: Some(task), worker, activity }
+    }
+
+    pub(crate) fn label(&self) -> Label<'_> {
+        Label { name: self.task.as_ref().and_then(|task| task.name()), site: self.site }
+    }
+}
+
+impl Header {
+    /// If the task is waiting, what for, and roughly how long ago it last ran. For any thread.
+    pub(super) fn wait(&self, now: Deadline) -> Option<(Subject, Duration)> {
+        // Relaxed: the answer is only reported.
+        let waits = !self.parked_on.load(Relaxed).is_null() || self.state.load().is_at_rest();
+        waits.then(|| (self.subject.get(), warmth::since_period(self.stamp.load(Relaxed), now)))
+    }
+}
+
+impl Processor {
+    /// The unfinished tasks that another thread can find. It misses those that have never waited
+    /// and are either local and unstarted, or in the middle of running a child in place.
+    pub(crate) fn census(&self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        // In the order in which a task passes through these places.
+        for (worker, peer) in self.peers.iter().enumerate() {
+            let tasks = peer.queue.unstarted_tasks().into_iter();
+            entries.extend(tasks.map(|task| Entry::new(task, Some(worker), Activity::Unstarted)));
+        }
+        let running: Vec<_> = (0..self.peers.len()).filter_map(|i| self.running_on(i)).collect();
+        let now = self.now();
+        for peer in &self.peers {
+            peer.load.roster.for_each_slowly(|task| {
+                let activity =
+                    task.wait(now).map_or(Activity::Ready, |(s, t)| Activity::Waiting(s, t));
+                let worker = task.state.load().worker().into();
+                entries.push(Entry::new(task.to_ref(), Some(worker), activity));
+            });
+        }
+        entries.extend(running);
+        let (running, queued) = self.blocking.jobs();
+        entries.extend(queued.into_iter().map(|job| Entry::new(job, None, Activity::Unstarted)));
+        entries.extend(running.into_iter().map(|job| Entry::new(job, None, Activity::Running)));
+
+        // Of a task that was seen twice, the later entry stands.
+        let mut seen = HashSet::new();
+        let mut entries: Vec<_> = entries.into_iter().rev().filter(|e| seen.insert(e.id)).collect();
+        entries.reverse();
+        entries
+    }
+
+    /// The task that is running on `worker`.
+    pub(super) fn running_on(&self, worker: usize) -> Option<Entry> {
+        let peer = &self.peers[worker];
+        let (id, unlisted_site) = (peer.pulse.read().task?, peer.tally.unlisted_site());
+        // The record may be freed at any moment, unless a roster holds it. That need not be this
+        // worker's, if the task has moved.
+        let mut listed = None;
+        for peer in &self.peers {
+            peer.load.roster.for_each_slowly(|task| {
+                if task.id() == id {
+                    listed = Some(Entry::new(task.to_ref(), Some(worker), Activity::Running));
+                }
+            });
+        }
+        listed.or_else(|| {
+            let (site, worker) = (unlisted_site?, Some(worker));
+            Some(Entry { id, task: None, site, worker, activity: Activity::Running })
+        })
+    }
+}

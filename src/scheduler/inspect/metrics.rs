@@ -1,0 +1,80 @@
+//! Reading a worker's counts and gauges.
+
+#![forbid(unsafe_code)]
+
+use std::time::Duration;
+
+use crate::scheduler::peer::Peer;
+use crate::scheduler::{Processor, Worker};
+
+/// A snapshot of one worker. The counts are since it started. It brings the figures about its queue
+/// and its stacks up to date about every millisecond, between tasks, and as it falls idle.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WorkerMetrics {
+    /// Tasks that first waited here, and have not ended.
+    pub tasks_alive: u64,
+    /// Tasks that have left its queue for their first run, or to be dropped unrun.
+    pub tasks_started: u64,
+    /// Tasks that had been cancelled when they ended, for any reason. The next two are among them.
+    pub tasks_cancelled: u64,
+    /// Tasks that overload control has shed.
+    pub tasks_shed: u64,
+    /// Tasks that did not start because no stack could be had.
+    pub tasks_out_of_stacks: u64,
+    /// Tasks that it has taken from other workers.
+    pub steals: u64,
+    /// Tasks that could run, and wait for their turn.
+    pub queue_length: u64,
+    /// How long it last took to come to all that it had queued, or has been taking so far if that
+    /// is longer. Zero while it is idle.
+    pub queue_delay: Duration,
+    /// The time that it has not spent spinning or asleep.
+    pub busy_time: Duration,
+    /// Stacks that it has lent to tasks. Only the total is exact if tasks are migratable.
+    pub stacks_in_use: u64,
+    /// Stacks that it keeps for the next tasks.
+    pub stacks_pooled: u64,
+}
+
+impl Processor {
+    /// The total, and each worker's.
+    pub(crate) fn worker_metrics(&self) -> (WorkerMetrics, Vec<WorkerMetrics>) {
+        Worker::current().inspect(|worker| worker.publish_lengths());
+        let workers: Vec<_> = self.peers.iter().map(|peer| self.metrics_of(peer)).collect();
+        let sum = |figure: fn(&WorkerMetrics) -> u64| workers.iter().map(figure).sum();
+        let in_use: i64 = self.peers.iter().map(|peer| peer.tally.gauges.stacks().0).sum();
+        let total = WorkerMetrics {
+            tasks_alive: sum(|worker| worker.tasks_alive),
+            tasks_started: sum(|worker| worker.tasks_started),
+            tasks_cancelled: sum(|worker| worker.tasks_cancelled),
+            tasks_shed: sum(|worker| worker.tasks_shed),
+            tasks_out_of_stacks: sum(|worker| worker.tasks_out_of_stacks),
+            steals: sum(|worker| worker.steals),
+            queue_length: sum(|worker| worker.queue_length),
+            queue_delay: workers.iter().map(|worker| worker.queue_delay).max().unwrap_or_default(),
+            busy_time: workers.iter().map(|worker| worker.busy_time).sum(),
+            stacks_in_use: in_use.try_into().unwrap_or(0),
+            stacks_pooled: sum(|worker| worker.stacks_pooled),
+        };
+        (total, workers)
+    }
+
+    fn metrics_of(&self, peer: &Peer) -> WorkerMetrics {
+        let (tally, gauges) = (&peer.tally, &peer.tally.gauges);
+        let (stacks_in_use, stacks_pooled) = gauges.stacks();
+        WorkerMetrics {
+            tasks_alive: peer.load.roster.len().into(),
+            tasks_started: tally.started.get(),
+            tasks_cancelled: tally.cancelled.get(),
+            tasks_shed: tally.shed.get() + tally.shed_on_injection.get(),
+            tasks_out_of_stacks: tally.out_of_stacks.get(),
+            steals: tally.steals.get(),
+            queue_length: (peer.queue.len() + gauges.queued()).into(),
+            queue_delay: gauges.queue_delay(self.now()),
+            busy_time: gauges.busy_time(|| self.now()),
+            stacks_in_use: stacks_in_use.try_into().unwrap_or(0),
+            stacks_pooled: stacks_pooled.into(),
+        }
+    }
+}

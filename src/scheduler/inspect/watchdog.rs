@@ -1,0 +1,121 @@
+//! A processor's thread that reports stalls and deadlocks. It sleeps for good while all workers do.
+
+#![forbid(unsafe_code)]
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, fence};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::deadlock;
+use super::pulse::Beat;
+use crate::scheduler::{Processor, warmth};
+use crate::support::warn;
+
+/// How many times it looks within the limit. A stall has to be seen at each, so one pause of the
+/// whole process is not taken for one.
+const LOOKS: u32 = 2;
+
+/// All is SeqCst, with fences: the watchdog says that it is dormant and then looks at the workers,
+/// while a worker says that it is busy and then looks at the flag.
+#[derive(Default)]
+pub(in crate::scheduler) struct Watchdog {
+    dormant: AtomicBool,
+    dismissed: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
+impl Watchdog {
+    /// For a worker that has just become busy.
+    #[inline]
+    pub(in crate::scheduler) fn rouse(&self) {
+        if self.dormant.load(SeqCst) && self.dormant.swap(false, SeqCst) {
+            self.unpark();
+        }
+    }
+
+    pub(in crate::scheduler) fn dismiss(&self) {
+        self.dismissed.store(true, SeqCst);
+        self.unpark();
+    }
+
+    fn unpark(&self) {
+        // If the thread has not set this yet, it is still to look at the flags.
+        fence(SeqCst);
+        self.thread.get().inspect(|thread| thread.unpark());
+    }
+
+    /// Says whether the watchdog is still wanted afterwards.
+    fn pause(&self, duration: Duration) -> bool {
+        let start = Instant::now();
+        while !self.dismissed.load(SeqCst) {
+            match duration.checked_sub(start.elapsed()) {
+                Some(left) => thread::park_timeout(left),
+                None => return true,
+            }
+        }
+        false
+    }
+}
+
+/// What was last seen of one worker.
+#[derive(Clone, Copy, Default)]
+struct Trace {
+    beat: Beat,
+    /// How many further times it has been seen.
+    repeats: u32,
+}
+
+impl Processor {
+    /// The body of the watchdog's thread.
+    pub(in crate::scheduler) fn keep_watch(&self, limit: Duration) {
+        let watchdog = &*self.watchdog;
+        watchdog.thread.get_or_init(thread::current);
+        fence(SeqCst);
+        let mut traces = vec![Trace::default(); self.peers.len()];
+        let mut last_activity = Instant::now();
+        while watchdog.pause(limit / LOOKS) {
+            if self.look_at_workers(&mut traces, limit) {
+                last_activity = Instant::now();
+            }
+            // Workers that have all fallen asleep are just what a deadlock looks like.
+            let searched = deadlock::search_if_due(limit).saturating_duration_since(last_activity);
+            if searched.saturating_sub(warmth::VAGUENESS) > limit {
+                watchdog.dormant.store(true, SeqCst);
+                fence(SeqCst);
+                if !self.look_at_workers(&mut traces, limit) {
+                    while watchdog.dormant.load(SeqCst) && !watchdog.dismissed.load(SeqCst) {
+                        thread::park();
+                    }
+                }
+                watchdog.dormant.store(false, SeqCst);
+                last_activity = Instant::now();
+            }
+        }
+    }
+
+    /// Says whether any is busy, or has been since the last look.
+    fn look_at_workers(&self, traces: &mut [Trace], limit: Duration) -> bool {
+        let mut active = false;
+        for (worker, (peer, trace)) in self.peers.iter().zip(traces).enumerate() {
+            // In this order, so that a worker that falls idle in between shows in its beat.
+            let (busy, beat) = (peer.is_busy(), peer.pulse.read());
+            active |= busy || beat != trace.beat;
+            let repeats = if beat == trace.beat { trace.repeats.saturating_add(1) } else { 0 };
+            *trace = Trace { beat, repeats };
+            if repeats == LOOKS
+                && let Some(entry) = self.running_on(worker).filter(|e| Some(e.id) == beat.task)
+            {
+                warn(format_args!(
+                    "{} has held worker {worker} of processor '{}' for over {limit:?}, and the \
+                     tasks that have started there cannot run; a call that blocks belongs in \
+                     spawn_blocking, and a loop that computes needs a checkpoint",
+                    entry.label(),
+                    self.config.name,
+                ));
+            }
+        }
+        active
+    }
+}
