@@ -43,20 +43,16 @@ impl<M: Copy> FiberCache<M> {
         Self { default: Shelf::new(default), others: Vec::new(), balance: 0 }
     }
 
-    /// A fiber of `size` bytes, or of the default size.
-    #[inline]
-    pub(crate) fn take(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
-        let cached = match size {
-            None => self.default.take(),
-            Some(size) => self.shelf(size).take(),
-        };
-        cached.map_or_else(|| self.map_fresh(size), Ok)
+    #[inline(always)]
+    pub(crate) fn take_default(&mut self) -> Option<Fiber<M>> {
+        self.default.take()
     }
 
-    #[cold]
-    fn map_fresh(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
-        let size = size.unwrap_or(self.default.spec.size);
-        Fiber::new(StackSpec { size, ..self.default.spec }).inspect(|_| self.balance += 1)
+    /// A fiber of `size` bytes, or of the default size. It is mapped if need be.
+    pub(crate) fn take(&mut self, size: Option<usize>) -> io::Result<Fiber<M>> {
+        let shelf = self.shelf(size.unwrap_or(self.default.spec.size));
+        let (spec, cached) = (shelf.spec, shelf.take());
+        cached.map_or_else(|| Fiber::new(spec).inspect(|_| self.balance += 1), Ok)
     }
 
     #[inline]
@@ -69,7 +65,7 @@ impl<M: Copy> FiberCache<M> {
         self.balance
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, fiber: Fiber<M>) {
         self.shelf(fiber.spec().size).fibers.push_back(fiber);
     }

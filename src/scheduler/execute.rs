@@ -55,7 +55,7 @@ impl Worker {
     }
 
     /// Takes `task` out of this worker's queues, if it is there and has not started.
-    #[inline]
+    #[inline(always)]
     fn claim(&self, task: TaskPtr) -> bool {
         self.serves(task)
             && match task.kind {
@@ -125,10 +125,10 @@ impl Worker {
 
     fn lend_fiber(&self, task: TaskPtr) -> Option<FiberPtr<Switch>> {
         let size = task.extras().and_then(|extras| extras.stack_size);
-        let taken = self.fibers.borrow_mut().take(size);
-        let fiber = match taken {
-            Ok(fiber) => fiber,
-            Err(cause) => self.lend_reserve(task, size, cause)?,
+        let cached = if size.is_none() { self.fibers.borrow_mut().take_default() } else { None };
+        let fiber = match cached {
+            Some(fiber) => fiber,
+            None => self.find_fiber(task, size)?,
         };
         match task.stage.get() {
             Stage::Unstarted => self.admit(task),
@@ -140,20 +140,21 @@ impl Worker {
         Some(fiber)
     }
 
-    /// A task that has not started fails. One that has is owed its next poll, and waits for it.
+    /// If none can be had, a task that has not started fails. One that has is owed its next poll,
+    /// and waits for it.
     #[cold]
-    fn lend_reserve(
-        &self,
-        task: TaskPtr,
-        size: Option<usize>,
-        cause: std::io::Error,
-    ) -> Option<Fiber<Switch>> {
+    fn find_fiber(&self, task: TaskPtr, size: Option<usize>) -> Option<Fiber<Switch>> {
+        let cause = match self.fibers.borrow_mut().take(size) {
+            Ok(fiber) => return Some(fiber),
+            Err(cause) => cause,
+        };
         let stage = task.stage.get();
         if stage == Stage::Unstarted && (task.critical.get() || !task.is_cancelled()) {
             task.refuse(Refusal::NoStack(cause));
             self.peer().tally.out_of_stacks.increment();
         }
         let fits = stage != Stage::Started || size.is_none();
+        self.stacks_need_care.set(true);
         let reserve = if fits { self.reserve.take() } else { None };
         if reserve.is_none() {
             self.starved.push(task);
@@ -164,7 +165,7 @@ impl Worker {
 
     /// # Safety
     /// `fiber` is `task`'s, and its body has returned.
-    #[inline]
+    #[inline(always)]
     unsafe fn take_fiber_back(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
         if task.state.load().is_pinned() {
             self.unpin(task);
@@ -172,16 +173,25 @@ impl Worker {
         task.fiber.set(None);
         // SAFETY: the caller's promise.
         let fiber = unsafe { fiber.finish() };
-        if self.processor.config.measure_stacks {
+        if self.stacks_need_care.get() {
+            return self.put_fiber_carefully(task, fiber);
+        }
+        self.fibers.borrow_mut().put(fiber);
+    }
+
+    #[cold]
+    fn put_fiber_carefully(&self, task: TaskPtr, fiber: Fiber<Switch>) {
+        let config = &self.processor.config;
+        if config.measure_stacks {
             self.processor.stack_use.record(task.site, fiber.take_depth(), fiber.spec().size);
         }
-        match self.reserve.take() {
-            None if fiber.spec() == self.processor.config.stack => self.reserve.set(Some(fiber)),
-            reserve => {
-                self.reserve.set(reserve);
-                self.fibers.borrow_mut().put(fiber);
-            }
+        let mut reserve = self.reserve.take();
+        match reserve {
+            None if fiber.spec() == config.stack => reserve = Some(fiber),
+            _ => self.fibers.borrow_mut().put(fiber),
         }
+        self.stacks_need_care.set(config.measure_stacks || reserve.is_none());
+        self.reserve.set(reserve);
     }
 
     /// The checks before a task's start.
@@ -230,6 +240,7 @@ impl Worker {
         }
     }
 
+    #[inline(always)]
     fn file_ended(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
         // SAFETY: `Ended` is what the body returned.
         unsafe { self.take_fiber_back(task, fiber) };
@@ -277,6 +288,7 @@ impl Worker {
         }
     }
 
+    #[inline(never)]
     fn enlist(&self, task: TaskPtr) {
         self.balancer.note_lasting(task);
         task.enlisted_on.set(self.index + 1);
@@ -297,6 +309,7 @@ impl Worker {
         }
     }
 
+    #[inline(never)]
     fn delist(&self, task: TaskPtr) {
         self.warmth.forget(&task, &self.peer().load.warmth);
         let roster = &self.processor.peer(task.enlisted_on.replace(0) - 1).load.roster;

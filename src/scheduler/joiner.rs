@@ -69,7 +69,7 @@ impl TaskPtr {
 
     /// For the owner of a task that has ended. `None` if the task must be run once more, to drop
     /// a result whose handle has gone. Otherwise the caller may not touch the task again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(self) -> Option<Completion> {
         let holds_result = self.stage.get() == Stage::Result;
         let mut before = self.state.load();
@@ -91,9 +91,13 @@ impl TaskPtr {
 
 impl Completion {
     /// Runs foreign wakers, and so may switch.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wake_joiners(self) {
-        let Some(task) = self.0 else { return };
+        self.0.into_iter().for_each(Self::wake);
+    }
+
+    #[inline(never)]
+    fn wake(task: TaskRef) {
         let first = task.with_joiner(Option::take);
         let others = task.extras().map(|extras| mem::take(&mut extras.listeners().joiners));
         // Released first, so that a joiner finds itself the sole owner.

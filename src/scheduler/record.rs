@@ -317,10 +317,18 @@ impl TaskPtr {
         let layout = self.vtable.layout;
         // SAFETY: nobody else can reach the record, which was allocated with this layout.
         unsafe {
-            // A joiner's waker may be left in it.
-            contain_panic(|| self.0.drop_in_place());
+            // Only these two have anything to drop, and either may hold a foreign waker.
+            if self.extras().is_some() || (*self.joiner.get()).is_some() {
+                self.drop_header();
+            }
             free_record(self.0.cast(), layout);
         }
+    }
+
+    #[inline(never)]
+    unsafe fn drop_header(self) {
+        // SAFETY: as for `free`.
+        contain_panic(|| unsafe { self.0.drop_in_place() });
     }
 }
 

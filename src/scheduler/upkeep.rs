@@ -63,8 +63,13 @@ impl Worker {
 
     #[inline]
     pub(crate) fn read_clock(&self) -> Deadline {
-        self.upkeep.now.set(Deadline::now());
+        self.set_now(Deadline::now());
         self.now()
+    }
+
+    #[inline]
+    pub(crate) fn set_now(&self, reading: Deadline) {
+        self.upkeep.now.set(reading);
     }
 
     #[inline(always)]

@@ -44,6 +44,8 @@ pub(crate) struct Worker {
     pub(super) fibers: RefCell<FiberCache<Switch>>,
     /// Lets closures be dropped and async tasks be polled when no more stacks can be had.
     pub(super) reserve: Cell<Option<Fiber<Switch>>>,
+    /// The reserve may have been lent, or stacks are being measured.
+    pub(super) stacks_need_care: Cell<bool>,
     pub(super) records: RecordCache,
     pub(super) warmth: Warmth,
     pub(super) balancer: Balancer,
@@ -153,6 +155,7 @@ impl Worker {
             peer: processor.peer(index).into(),
             fibers: RefCell::new(FiberCache::new(processor.config.stack)),
             reserve: Cell::new(Some(equipment.reserve)),
+            stacks_need_care: Cell::new(processor.config.measure_stacks),
             records: RecordCache::new(),
             warmth: Warmth::new(index),
             balancer: Balancer::new(index, processor.peers.len()),

@@ -20,7 +20,7 @@ pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> 
     if end.task.is_complete() { Ok(()) } else { sleep_until_end(caller, end, limit) }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn run_in_place(task: TaskPtr) {
     let _spans = Caller::current().is_task().then(SpansLeft::new);
     if let Some(worker) = Worker::current() {

@@ -135,9 +135,11 @@ impl<'w> Sleep<'w> {
         }
         // Before the sources are looked at, since a subscriber may itself wait.
         let _spans = SpansLeft::new();
-        let timed = self.deadline != Deadline::NEVER;
+        if self.deadline == Deadline::NEVER {
+            return self.park(task, || false);
+        }
         let timer = pin!(Timer::new());
-        if timed && let Some(worker) = Worker::current() {
+        if let Some(worker) = Worker::current() {
             if self.deadline <= worker.now() {
                 return self.interrupted();
             }
@@ -146,6 +148,11 @@ impl<'w> Sleep<'w> {
             // The reactor lasts as long as the processor, even if the task moves.
             timer.as_ref().arm(&**worker.reactor(), self.deadline, unparker);
         }
+        self.park(task, || !timer.is_pending())
+    }
+
+    #[inline(always)]
+    fn park(self, task: TaskPtr, timed_out: impl Fn() -> bool) -> WakeupSource {
         if self.is_cancelled() {
             return self.interrupted();
         }
@@ -157,7 +164,7 @@ impl<'w> Sleep<'w> {
             if self.node.is_notified() || self.is_signalled() {
                 break;
             }
-            if (timed && !timer.is_pending()) || self.is_cancelled() {
+            if timed_out() || self.is_cancelled() {
                 return self.interrupted();
             }
         }

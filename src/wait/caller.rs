@@ -205,7 +205,9 @@ pub(crate) fn linger_on_descriptor<T>(mut attempt: impl FnMut() -> Poll<T>) -> P
 /// Reads the clock, and lets this thread's worker have the reading.
 #[inline]
 pub(crate) fn fresh_now() -> Deadline {
-    Worker::current().map_or_else(Deadline::now, Worker::read_clock)
+    let now = Deadline::now();
+    Worker::current().inspect(|worker| worker.set_now(now));
+    now
 }
 
 /// A time that is not ahead, and on a worker costs no reading of the clock.

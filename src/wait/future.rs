@@ -90,7 +90,7 @@ impl<'a, S: WaitStrategy<'a>, F: Finish<S, S::Output>> Future for Wait<'a, S, F>
 
 impl<'a, S: WaitStrategy<'a>, F> Wait<'a, S, F> {
     /// `self` is pinned.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<S::Output> {
         let (node, strategy) = (&self.node.0, &mut self.strategy);
         match node.phase.get() {

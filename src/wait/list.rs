@@ -136,7 +136,7 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
         self.push(waiter, value, false);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, waiter: &Waiter<'a>, value: u32, at_front: bool) {
         // SAFETY: see `has_waiters`. The list is borrowed for `'a`, which outlasts the node.
         unsafe {

@@ -236,7 +236,7 @@ impl Queue {
 
     /// Marks the first node notified, if there is one. Gives the waker that is left to be woken
     /// once the lock has been released.
-    #[inline]
+    #[inline(always)]
     unsafe fn notify_front(&self, guard: &SpinGuard<'_>, state: u8) -> Option<Option<Waker>> {
         // SAFETY: the caller's promise. A node in a queue is `LINKED`, and so holds a waker.
         unsafe {

@@ -249,11 +249,11 @@ fn an_idle_processor_never_wakes() {
         let processor = processor(4);
         processor.run(|| task::join_all((0..100).map(|_| spawn(|| sleep(ms(1))))));
         processor.spawn(|| sleep(FOREVER));
-        // Longer than the period at which spare stacks are freed.
+        // Longer than the period at which spare stacks are freed. The fifth thread is the watchdog.
         until(|| {
             let before = switches();
             thread::sleep(ms(1200));
-            before.len() == 4 && before == switches()
+            before.len() == 5 && before == switches()
         });
     });
 }

@@ -10,7 +10,7 @@ use super::shared::{Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_
 use super::{RecvError, TryRecvError};
 use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::{WaitError, with_timeout};
-use crate::wait::{Limit, WaitStrategy, Waiter, block, pend, pend_then, switch_point};
+use crate::wait::{Caller, Limit, WaitStrategy, Waiter, block_as, pend, pend_then, switch_point};
 
 /// Receives from a channel. It can be cloned and shared.
 pub struct Receiver<T>(pub(super) Arc<Shared<T>>);
@@ -24,7 +24,12 @@ impl<T> Receiver<T> {
     /// If the channel is closed and empty, or the caller is interrupted first. No message is lost.
     #[inline]
     pub fn recv(&self) -> Result<T, RecvError> {
-        block(Recv::new(&self.0), Limit::AMBIENT)?
+        let caller = Caller::enter(true, 1)?;
+        let empty = match take(self.0.list.lock(), &mut false) {
+            Ok(message) => return Ok(message),
+            Err(empty) => empty,
+        };
+        block_as(caller, FoundEmpty(Some(empty), Recv::new(&self.0)), Limit::AMBIENT)?
     }
 
     /// [`recv`](Self::recv) under [`with_timeout`].
@@ -116,14 +121,19 @@ fn take<'a, T>(mut state: Locked<'a, T>, lending: &mut bool) -> Result<T, Locked
         hand_out_room(state);
         return Ok(message);
     }
-    let Some((number, message)) = state.offers.pop_front() else { return Err(state) };
+    if state.offers.is_empty() { Err(state) } else { Ok(take_offer(state, lending)) }
+}
+
+#[inline(never)]
+fn take_offer<T>(mut state: Locked<'_, T>, lending: &mut bool) -> T {
+    let (number, message) = state.offers.pop_front().expect("the caller has seen one");
     state.limit -= usize::from(mem::take(lending));
     // A sender that has been interrupted has left the lane, and will find its offer gone.
     let offerers = state.lane(OFFERERS);
     if offerers.front_value() == Some(number) {
         offerers.notify_one();
     }
-    Ok(message)
+    message
 }
 
 struct Recv<'a, T> {
@@ -137,6 +147,43 @@ impl<'a, T> Recv<'a, T> {
     fn new(channel: &'a Shared<T>) -> Self {
         Self { channel, lending: false }
     }
+
+    #[inline(always)]
+    fn enqueue(
+        &mut self,
+        mut empty: Locked<'a, T>,
+        waiter: &Waiter<'a>,
+    ) -> Poll<Result<T, RecvError>> {
+        if empty.closed {
+            return Poll::Ready(Err(RecvError::Closed));
+        }
+        empty.enqueue(waiter);
+        if self.channel.capacity == 0 && !mem::replace(&mut self.lending, true) {
+            empty.limit += 1;
+            hand_out_room(empty);
+        }
+        Poll::Pending
+    }
+}
+
+/// A `Recv` that begins with the lock under which the channel was found empty.
+struct FoundEmpty<'a, T>(Option<Locked<'a, T>>, Recv<'a, T>);
+
+impl<'a, T> WaitStrategy<'a> for FoundEmpty<'a, T> {
+    type Output = Result<T, RecvError>;
+
+    #[inline(always)]
+    fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Self::Output> {
+        match self.0.take() {
+            Some(empty) => self.1.enqueue(empty, waiter),
+            None => self.1.setup_wakeups(waiter),
+        }
+    }
+
+    #[inline]
+    fn subject(&self) -> Option<Subject> {
+        self.1.subject()
+    }
 }
 
 impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
@@ -144,17 +191,10 @@ impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
 
     #[inline(always)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Self::Output> {
-        let mut state = match take(self.channel.list.lock(), &mut self.lending) {
-            Ok(message) => return Poll::Ready(Ok(message)),
-            Err(state) if state.closed => return Poll::Ready(Err(RecvError::Closed)),
-            Err(state) => state,
-        };
-        state.enqueue(waiter);
-        if self.channel.capacity == 0 && !mem::replace(&mut self.lending, true) {
-            state.limit += 1;
-            hand_out_room(state);
+        match take(self.channel.list.lock(), &mut self.lending) {
+            Ok(message) => Poll::Ready(Ok(message)),
+            Err(empty) => self.enqueue(empty, waiter),
         }
-        Poll::Pending
     }
 
     #[inline]

@@ -9,7 +9,9 @@ use super::shared::{
 };
 use super::{SendError, TrySendError};
 use crate::scheduler::{Subject, Topic};
-use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend_then, switch_point};
+use crate::wait::{
+    Caller, Limit, WaitStrategy, Waiter, WakeupSource, block, block_as, pend_then, switch_point,
+};
 
 /// Sends on a channel. It can be cloned and shared.
 pub struct Sender<T>(pub(super) Arc<Shared<T>>);
@@ -22,10 +24,25 @@ impl<T> Sender<T> {
     /// # Errors
     /// If the channel is closed, or the caller is interrupted first. The message is then not
     /// sent, and comes back in the error.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
+        let caller = match Caller::enter(true, 1) {
+            Ok(caller) => caller,
+            Err(error) => return Err(SendError::Interrupted(message, error)),
+        };
+        let state = self.0.list.lock();
+        if !state.closed && state.has_room() && self.0.capacity != 0 {
+            deliver(state, message);
+            return Ok(());
+        }
+        drop(state);
+        self.send_slowly(caller, message)
+    }
+
+    #[inline(never)]
+    fn send_slowly(&self, caller: Caller, message: T) -> Result<(), SendError<T>> {
         let mut send = Send::new(&self.0, Some(message), true);
-        match block(&mut send, Limit::AMBIENT) {
+        match block_as(caller, &mut send, Limit::AMBIENT) {
             Ok(progress) => send.finish(progress),
             Err(error) => Err(SendError::Interrupted(send.take_message(), error)),
         }
@@ -163,7 +180,7 @@ impl<'a, T> Send<'a, T> {
         self.message.take().expect("a send that is not done has its message")
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, progress: Progress<'a, T>) -> Result<(), SendError<T>> {
         match progress {
             Progress::Sent => Ok(()),

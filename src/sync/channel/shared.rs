@@ -98,14 +98,14 @@ impl<T> Shared<T> {
 }
 
 /// Adds a message for which there is room.
-#[inline]
+#[inline(always)]
 pub(super) fn deliver<T>(mut state: Locked<'_, T>, message: T) {
     state.messages.push_back(message);
     state.lane(RECEIVERS).notify_one();
 }
 
 /// To be called whenever room for one message may have appeared.
-#[inline]
+#[inline(always)]
 pub(super) fn hand_out_room<T>(state: Locked<'_, T>) {
     let mut senders = state.lane(SENDERS);
     if senders.front_value().is_some_and(|first| senders.hand_to(first)) {
