@@ -180,7 +180,7 @@ impl<'a, T> Send<'a, T> {
         self.message.take().expect("a send that is not done has its message")
     }
 
-    #[inline(always)]
+    #[inline]
     fn finish(&mut self, progress: Progress<'a, T>) -> Result<(), SendError<T>> {
         match progress {
             Progress::Sent => Ok(()),
