@@ -8,7 +8,9 @@ const ARCHITECTURES: &[&str] =
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan, fibrant_poll_io)");
+    println!(
+        "cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan, fibrant_loom, fibrant_poll_io)"
+    );
 
     let cfg = |key: &str| env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
     let lists = |key: &str, value: &str| cfg(key).split(',').any(|item| item == value);
@@ -23,8 +25,7 @@ fn main() {
         return;
     }
 
-    // The assembly uses initial-exec TLS, which only glibc promises to a library that is
-    // loaded with `dlopen`.
+    // The assembly uses ELF's TLS descriptors, and has been tested with glibc.
     let has_asm = matches!(arch.as_str(), "x86_64" | "aarch64")
         && cfg("TARGET_OS") == "linux"
         && cfg("TARGET_ENV") == "gnu"

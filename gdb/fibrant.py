@@ -22,8 +22,8 @@ WORKER = "processor processor_len index roster unstarted pulse".split()
 
 # Of a task's state word, and of the word that says what it waits for.
 ACTIVE, COMPLETE, CANCELLED = 1, 1 << 5, 0b111 << 8
-TOPIC_SHIFT = 56
-# Of a mutex's word. Above the low byte of that, and of an RwLock's first, is the holder.
+TOPIC_SHIFT, SUBJECT_FLAGS = 56, 0b11 << 62
+# Of a lock's first word. Above its low byte is the holder.
 LOCKED = 1
 ALL_READERS = 1 << 30
 PAGE = 4096
@@ -98,11 +98,11 @@ class Task:
         return self.field("parked_on") != 0 or not self.field("state") & ACTIVE
 
     def wait(self):
-        topic, target = divmod(self.field("subject"), 1 << TOPIC_SHIFT)
+        topic, target = divmod(self.field("subject") & ~SUBJECT_FLAGS, 1 << TOPIC_SHIFT)
         what = str_at(self.layout["topics"] + 16 * topic)
         if "descriptor" in what:
             return f"{what} {target}"
-        if what in ("Mutex", "RwLock") and read(target) >> 8:
+        if what in ("Mutex", "RwLock") and read(target) & LOCKED and read(target) >> 8:
             return f"{what} {target:#x}, held by task {read(target) >> 8:#x}"
         return f"{what} {target:#x}" if target and what != "WaitStrategy" else what
 

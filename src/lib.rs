@@ -30,9 +30,14 @@
 //! [`spawn`] says what follows from that.
 
 #![warn(missing_debug_implementations, missing_docs, unreachable_pub)]
+// The stand-ins leave some of the code for sockets unused.
+#![cfg_attr(fibrant_loom, allow(dead_code))]
 #![debugger_visualizer(gdb_script_file = "../gdb/fibrant.py")]
 
 mod context;
+#[cfg(fibrant_loom)]
+#[allow(clippy::arc_with_non_send_sync, reason = "loom has one thread")]
+mod models;
 mod reactor;
 mod scheduler;
 mod support;
@@ -68,3 +73,7 @@ pub use wait::exports::{
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/cancellation.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../tests/must_not_compile.md")]
+struct MustNotCompile;

@@ -1,5 +1,6 @@
-// {address} = the address of this thread's slot. The linker turns the GOT load into a constant
-// in an executable.
-mov {address}, qword ptr fs:[0]
-add {address}, qword ptr [rip + {anchor}_slot@GOTTPOFF]
-// Not needed on this architecture: {scratch}
+// rax = the address of this thread's slot. In an executable the linker turns the first two lines
+// into a constant. A library that used the GOT for it instead could not be loaded with dlopen if
+// it had more than a few thread-locals.
+lea rax, [rip + {anchor}_slot@TLSDESC]
+call qword ptr [rax + {anchor}_slot@TLSCALL]
+add rax, qword ptr fs:[0]

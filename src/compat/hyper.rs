@@ -76,7 +76,7 @@ macro_rules! read_for_streams {
         impl rt::Read for $stream {
             #[inline]
             fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, mut buf: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-                // SAFETY: the kernel only writes to the buffer, and says how much.
+                // SAFETY: the kernel only writes to the buffer, and without `MSG_TRUNC` says how much.
                 unsafe {
                     let poll = self.0.poll_call(cx, Direction::Read, |s| s.read_into_uninit(buf.as_mut()));
                     poll.map_ok(|count| buf.advance(count))

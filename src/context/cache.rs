@@ -1,5 +1,7 @@
 //! A worker's idle fibers. The last one returned is lent first, so its pages are hot.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::io;
 

@@ -29,8 +29,16 @@ type Visit = Option<NonNull<Visitor<'static>>>;
 
 struct Visitor<'a>(&'a mut dyn FnMut());
 
-/// A visitor needs this much of the stack to get to its own.
-const ROOM_FOR_A_VISIT: usize = 2048;
+impl Visitor<'_> {
+    #[cold]
+    #[inline(never)]
+    fn call(&mut self) {
+        (self.0)();
+    }
+}
+
+/// A visitor needs a few frames to get to its own stack, and a signal may come meanwhile.
+const ROOM_FOR_A_VISIT: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -161,7 +169,7 @@ impl<M: Copy> FiberPtr<M> {
     /// code runs, so any thread may do this.
     ///
     /// # Safety
-    /// The body is suspended, and nobody else resumes it during this call.
+    /// The body has started and is suspended, and nobody else resumes it during this call.
     pub(crate) unsafe fn visit(self, spare: &mut Fiber<()>, mut f: impl FnMut(Range<usize>)) {
         // SAFETY: both fibers are valid.
         let (stack, spare) = unsafe { (&self.0.as_ref().stack, spare.0.0.as_ref().bounds) };
@@ -203,9 +211,8 @@ impl<M: Copy> FiberPtr<M> {
         // SAFETY: the body set the yielder, which lives on this stack, before anything else.
         let yielder = unsafe { &*self.0.as_ref().yielder.get() };
         while let Some(mut visitor) = yielder.suspend(message) {
-            std::hint::cold_path();
             // SAFETY: `visit` lends it until the next switch.
-            (unsafe { visitor.as_mut() }.0)();
+            unsafe { visitor.as_mut() }.call();
         }
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod overflow;
 mod panic_state;
 mod slab;
 mod stack;
+#[cfg_attr(fibrant_loom, path = "../models/stand_ins/thread_slot.rs")]
 pub(crate) mod thread_slot;
 
 pub(crate) use cache::FiberCache;

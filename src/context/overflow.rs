@@ -103,7 +103,8 @@ impl SignalStack {
         };
         let mut restore = Restore(MaybeUninit::zeroed());
         // SAFETY: the stack outlives `restore`, which ends its use.
-        unsafe { libc::sigaltstack(&ours, restore.0.as_mut_ptr()) };
+        let result = unsafe { libc::sigaltstack(&ours, restore.0.as_mut_ptr()) };
+        assert!(result == 0, "a new thread is not on a signal stack, and this one is large enough");
         f();
     }
 }

@@ -11,13 +11,14 @@
 //! std's global one included, is then as it was.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::rc::Rc;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 use std::{io, mem, panic, thread};
 
 use super::{Fiber, FiberPtr, StackGuard, StackSpec};
-use crate::support::{lock, warn};
+use crate::support::lock;
 
 /// How long the banker stays after the last loan has been repaid.
 const LINGER: Duration = Duration::from_millis(50);
@@ -32,7 +33,11 @@ pub(super) fn hide_during(switch: impl FnOnce()) {
         match borrow() {
             Ok(token) => spent.push(token.spend()),
             Err(cause) => {
-                warn(format_args!("other tasks will see a waiting task's panic: {cause}"));
+                // Not through the logger, which may wait, and so come back here.
+                let _ = writeln!(
+                    io::stderr(),
+                    "fibrant: others will see a waiting task's panic: {cause}"
+                );
                 break;
             }
         }

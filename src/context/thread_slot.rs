@@ -22,14 +22,34 @@ std::arch::global_asm!(include_str!("../../asm/slot.s"), anchor = sym ANCHOR);
 #[inline(always)]
 fn address() -> *mut *const () {
     let address;
-    // SAFETY: computes an address from the thread pointer and the GOT, and writes no memory.
+    // SAFETY: a descriptor's function writes no memory of ours, and keeps all other registers. But
+    // before 2.40, glibc's does not keep the vector registers of x86-64.
     unsafe {
+        #[cfg(target_arch = "x86_64")]
         std::arch::asm!(
             target_asm!("slot_address.s"),
             anchor = sym ANCHOR,
-            address = out(reg) address,
-            scratch = out(reg) _,
-            options(nostack, readonly),
+            out("rax") address,
+            out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
+            out("xmm4") _, out("xmm5") _, out("xmm6") _, out("xmm7") _,
+            out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
+            out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
+            out("zmm16") _, out("zmm17") _, out("zmm18") _, out("zmm19") _,
+            out("zmm20") _, out("zmm21") _, out("zmm22") _, out("zmm23") _,
+            out("zmm24") _, out("zmm25") _, out("zmm26") _, out("zmm27") _,
+            out("zmm28") _, out("zmm29") _, out("zmm30") _, out("zmm31") _,
+            out("k1") _, out("k2") _, out("k3") _, out("k4") _,
+            out("k5") _, out("k6") _, out("k7") _,
+            options(readonly),
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!(
+            target_asm!("slot_address.s"),
+            anchor = sym ANCHOR,
+            out("x0") address,
+            out("x1") _,
+            out("x30") _,
+            options(readonly),
         );
     }
     address

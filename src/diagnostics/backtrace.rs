@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::context::{Fiber, StackGuard, StackSpec};
-use crate::scheduler::TaskPtr;
+use crate::scheduler::TaskRef;
 use crate::scheduler::inspect::visit_stacks;
+use crate::support::lock;
 
 /// Runaway recursion must not make a dump endless.
 const MOST_FRAMES: usize = 256;
@@ -57,7 +58,10 @@ impl fmt::Display for Frame {
 }
 
 /// One for each of `tasks` that waits on a stack. Those that are the same are shared.
-pub(super) fn capture(tasks: &[TaskPtr]) -> Vec<Option<Arc<[Frame]>>> {
+pub(super) fn capture(tasks: &[&TaskRef]) -> Vec<Option<Arc<[Frame]>>> {
+    // Walking a stack needs a lock that another dump's search for symbols would hold for long.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = lock(&ALONE);
     let spec = StackSpec { size: StackSpec::DEFAULT_SIZE, guard: StackGuard::Auto };
     // A program that has run out of stacks still gets the rest of its dump.
     let Ok(mut spare) = Fiber::new(spec) else { return vec![None; tasks.len()] };
@@ -72,7 +76,7 @@ pub(super) fn capture(tasks: &[TaskPtr]) -> Vec<Option<Arc<[Frame]>>> {
                 (inside || addresses.is_empty()) && addresses.len() < MOST_FRAMES
             });
         };
-        // SAFETY: the fiber stays suspended during the visit.
+        // SAFETY: the task has waited on the fiber, which stays suspended during the visit.
         unsafe { fiber.visit(&mut spare, walk) };
         let next = distinct.len();
         numbers[index] = Some(*distinct.entry(addresses).or_insert(next));

@@ -104,7 +104,7 @@ impl Dump {
             let (reports, waiting): (Vec<_>, Vec<_>) =
                 (dump.tasks[first..].iter_mut().zip(&entries))
                     .filter(|(report, _)| report.wait().is_some())
-                    .filter_map(|(report, entry)| Some((report, **entry.task.as_ref()?)))
+                    .filter_map(|(report, entry)| Some((report, entry.task.as_ref()?)))
                     .unzip();
             for (report, backtrace) in reports.into_iter().zip(backtrace::capture(&waiting)) {
                 report.backtrace = backtrace;

@@ -5,7 +5,7 @@
 mod copy;
 mod fd;
 mod pollable;
-mod readiness;
+pub(crate) mod readiness;
 mod retry;
 mod stdin;
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 
 use super::readiness::{Done, Operation, Readiness};
-use crate::reactor::{self, Direction};
+use crate::reactor::{self, Direction, Edge, Source};
 use crate::wait::{Caller, Deadline, Limit, block_as, fresh_now, pend};
 
 pub(crate) struct Pollable<T> {
@@ -191,6 +191,11 @@ impl<T: AsFd> Pollable<T> {
             drop(waiters);
             drop(stale);
         })
+    }
+
+    /// Has the calls that are waiting try again, after a change that the kernel has no event for.
+    pub(crate) fn recheck(&self) {
+        self.watch.0.on_edge(Edge::RECHECK);
     }
 
     /// Registers the descriptor now, and so finds out whether it can be polled.

@@ -5,13 +5,13 @@
 
 use std::io;
 use std::os::fd::RawFd;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
 use crate::scheduler::Subject;
+use crate::support::atomic::AtomicU32;
 use crate::support::lock;
 use crate::wait::{
     WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, linger_on_descriptor, with_reactor,
@@ -23,8 +23,9 @@ struct Edges {
     /// How many have come, in steps of `EDGE`, with the `IRREGULAR` bit. Written under the waiters'
     /// lock. Release and Acquire: an attempt that has seen an edge comes after its cause.
     count: AtomicU32,
-    /// The count before the last attempt that left nothing to do, with the `DRAINED` bit. Relaxed:
-    /// a stale one costs another attempt.
+    /// The count before the last read that took all there was, with the `DRAINED` bit. Relaxed: a
+    /// stale one costs another attempt. `WouldBlock` is not kept, since another kind of call, such
+    /// as a flush, may not block.
     drained_at: AtomicU32,
 }
 
@@ -68,7 +69,7 @@ type Pollers = ();
 type Waiters<'a> = WaitListGuard<'a, Pollers, 2>;
 
 /// What is known of one descriptor. The arrays and the lanes are indexed by [`Direction`].
-pub(super) struct Readiness {
+pub(crate) struct Readiness {
     fd: RawFd,
     edges: [Edges; 2],
     /// The id of a reactor that is known to watch. Written under both locks, so a waiter
@@ -80,7 +81,7 @@ pub(super) struct Readiness {
 
 impl Readiness {
     /// The descriptor is not registered until somebody has to wait for it.
-    pub(super) fn new(fd: RawFd) -> Arc<Self> {
+    pub(crate) fn new(fd: RawFd) -> Arc<Self> {
         Arc::new(Self {
             fd,
             edges: Default::default(),
@@ -153,33 +154,29 @@ pub(crate) struct Done<T> {
 }
 
 /// The strategy of one system call. `attempt` is told whether an edge has just woken it.
-pub(super) struct Operation<'a, F> {
-    pub(super) readiness: &'a Arc<Readiness>,
-    pub(super) direction: Direction,
-    pub(super) attempt: F,
+pub(crate) struct Operation<'a, F> {
+    pub(crate) readiness: &'a Arc<Readiness>,
+    pub(crate) direction: Direction,
+    pub(crate) attempt: F,
     /// Whether an interrupted wait asks the kernel once more, since the reactor may be behind.
     /// Not for a future, whose result would be dropped.
-    pub(super) last_attempt: bool,
-    pub(super) woken: bool,
+    pub(crate) last_attempt: bool,
+    pub(crate) woken: bool,
 }
 
 impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
     /// Not inlined: a task that migrates must not keep the address of `errno`.
     #[inline(never)]
     fn attempt(&mut self, seen: u32) -> Poll<io::Result<T>> {
-        let mark_drained = || self.readiness.edges[self.direction as usize].mark_drained(seen);
         loop {
             return match (self.attempt)(self.woken) {
                 Ok(done) => {
                     if done.drained && seen & IRREGULAR == 0 {
-                        mark_drained();
+                        self.readiness.edges[self.direction as usize].mark_drained(seen);
                     }
                     Poll::Ready(Ok(done.value))
                 }
-                Err(e) if e.kind() == io::ErrorKind::WouldBlock => {
-                    mark_drained();
-                    Poll::Pending
-                }
+                Err(e) if e.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
                 Err(e) if e.kind() == io::ErrorKind::Interrupted => continue,
                 Err(e) => Poll::Ready(Err(e)),
             };
@@ -198,15 +195,14 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
             {
                 return Poll::Ready(result);
             }
+            self.woken = false;
             // A new registration reports what is ready already.
             let reactor = readiness.watch(self.direction)?;
             if let Poll::Ready(result) = linger_on_descriptor(|| self.attempt(seen)) {
                 return Poll::Ready(result);
             }
             let waiters = readiness.waiters.lock().lane(lane);
-            if edges.is_drained(edges.count())
-                && readiness.watched_by[lane].load(Relaxed) == reactor
-            {
+            if edges.count() == seen && readiness.watched_by[lane].load(Relaxed) == reactor {
                 enqueue(waiters);
                 return Poll::Pending;
             }

@@ -73,8 +73,8 @@ macro_rules! socket_basics {
                 Ok(())
             }
 
-            /// Waits until there is something to read or accept, or an error to report. If others
-            /// use the socket too, it may be gone by the time that this returns.
+            /// Waits until there is something to read or accept, or an error to report. As with
+            /// epoll, it can return when there is nothing, and will if others use the socket too.
             pub fn readable(&self) -> std::io::Result<()> {
                 self.0.ready($crate::reactor::Direction::Read)
             }

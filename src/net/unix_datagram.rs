@@ -117,7 +117,7 @@ impl UnixDatagram {
         if how != Shutdown::Write {
             self.0.set_read_shut();
         }
-        self.0.call_once(|socket| socket.shutdown(how))
+        self.0.call_once(|socket| socket.shutdown(how)).inspect(|()| self.0.recheck())
     }
 
     delegate! {

@@ -69,8 +69,14 @@ impl UnixStream {
         fn local_addr() -> SocketAddr;
         /// The other end's address.
         fn peer_addr() -> SocketAddr;
-        /// Ends reading, writing or both. Calls that are waiting to do so return.
-        fn shutdown(how: Shutdown) -> ();
+    }
+
+    /// Ends reading, writing or both. Calls that are waiting to do so return.
+    ///
+    /// Linux has no event for a writer whose buffer is full when only that direction is shut down
+    /// elsewhere, by the peer or through a clone. It waits until the peer reads or closes.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.0.call_once(|socket| socket.shutdown(how)).inspect(|()| self.0.recheck())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Points in time.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};

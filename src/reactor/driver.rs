@@ -1,5 +1,7 @@
 //! One epoll instance: the half that its worker polls, and the half that everybody shares.
 
+#![forbid(unsafe_code)]
+
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -59,28 +61,9 @@ impl Reactor {
         }
     }
 
-    /// When the next timer is due.
-    #[inline]
-    pub(crate) fn next_timer(&self) -> Deadline {
-        self.timers.earliest()
-    }
-
-    /// Wakes the timers that are due at `now`.
-    #[inline]
-    pub(crate) fn fire_timers(&self, now: Deadline) {
-        if self.next_timer() <= now {
-            self.timers.fire(now);
-        }
-    }
-
     #[inline]
     pub(crate) fn source_count(&self) -> usize {
         self.source_count.load(Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn has_sources(&self) -> bool {
-        self.source_count() > 0
     }
 
     fn set_alarm(&self, delay: Duration) -> bool {
@@ -169,8 +152,8 @@ impl Driver {
 
     /// Tells the sources of the events that the last poll found.
     ///
-    /// An event for a source that has just gone may reach the one that took its key. That costs
-    /// the new one a system call at most, since readiness is only ever a reason to try.
+    /// An event for a source that has just gone may reach the one that took its key. That does
+    /// no harm, since readiness is only ever a reason to try.
     pub(crate) fn dispatch(&mut self) {
         if self.events.is_empty() {
             return;
@@ -181,7 +164,7 @@ impl Driver {
         }));
         drop(sources);
         for (source, edge) in self.batch.drain(..) {
-            contain_panic(|| source.on_edge(edge));
+            contain_panic(move || source.on_edge(edge));
         }
     }
 }
@@ -192,7 +175,7 @@ impl Drop for Driver {
         self.reactor.timers.fire(Deadline::NEVER);
         let sources = std::mem::take(&mut *lock(&self.reactor.sources));
         for (_, source) in sources {
-            contain_panic(|| source.on_edge(Edge::RECHECK));
+            contain_panic(move || source.on_edge(Edge::RECHECK));
         }
     }
 }

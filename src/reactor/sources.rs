@@ -30,7 +30,7 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
-    pub(super) const RECHECK: Self = Self { ready: [true; 2], irregular: false };
+    pub(crate) const RECHECK: Self = Self { ready: [true; 2], irregular: false };
 }
 
 impl From<&mio::event::Event> for Edge {
@@ -49,6 +49,13 @@ pub(crate) fn is_ready(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<b
     match unsafe { libc::poll(&mut request, 1, 0) } {
         ..0 => Err(io::Error::last_os_error()),
         ready => Ok(ready > 0),
+    }
+}
+
+impl Reactor {
+    #[inline]
+    pub(crate) fn has_sources(&self) -> bool {
+        self.source_count() > 0
     }
 }
 

@@ -39,6 +39,14 @@ impl<R: Deref<Target = Reactor>> Timer<R> {
         sooner
     }
 
+    /// Disarms the timer and drops its waker, whose destructor may be foreign code.
+    #[inline]
+    pub(crate) fn reset(&self) {
+        self.disarm();
+        // SAFETY: we own the entry, which is not queued.
+        drop(unsafe { self.entry.take_waker() });
+    }
+
     #[inline]
     pub(crate) fn was_armed(&self) -> bool {
         // SAFETY: we own the entry, and `Timer` is not `Sync`.
@@ -73,5 +81,21 @@ impl<R: Deref<Target = Reactor>> Drop for Timer<R> {
     #[inline]
     fn drop(&mut self) {
         self.disarm();
+    }
+}
+
+impl Reactor {
+    /// When the next timer is due.
+    #[inline]
+    pub(crate) fn next_timer(&self) -> Deadline {
+        self.timers.earliest()
+    }
+
+    /// Wakes the timers that are due at `now`.
+    #[inline]
+    pub(crate) fn fire_timers(&self, now: Deadline) {
+        if self.next_timer() <= now {
+            self.timers.fire(now);
+        }
     }
 }

@@ -5,7 +5,6 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::Waker;
 
 use intrusive_collections::{
@@ -13,6 +12,7 @@ use intrusive_collections::{
 };
 
 use super::Deadline;
+use crate::support::atomic::{AtomicBool, AtomicU64};
 use crate::support::{SpinLock, contain_panic};
 
 /// While `queued` is set, the other fields are accessed only under the queue's lock. Otherwise
@@ -49,6 +49,14 @@ impl Entry {
     pub(super) unsafe fn waker(&self) -> Option<&Waker> {
         // SAFETY: the caller's promise.
         unsafe { (*self.waker.get()).as_ref() }
+    }
+
+    /// # Safety
+    /// The caller owns the entry, which is not queued.
+    #[inline]
+    pub(super) unsafe fn take_waker(&self) -> Option<Waker> {
+        // SAFETY: the caller's promise.
+        unsafe { (*self.waker.get()).take() }
     }
 }
 

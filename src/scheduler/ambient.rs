@@ -1,5 +1,7 @@
 //! The settings under which a task, or a plain thread, waits. The wait layer gives them meaning.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 
 use crate::reactor::Deadline;

@@ -1,5 +1,7 @@
 //! Moving tasks between workers as `placement` says: handing over, and stealing.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::ptr;
 

@@ -51,7 +51,8 @@ struct Jobs {
 /// Runs a task that needs no stack of its own to its end. The caller owns it.
 pub(super) fn run_on_this_thread(task: TaskPtr) -> Completion {
     loop {
-        // SAFETY: the caller owns the task. It is a job or was refused, so it does not switch.
+        // SAFETY: the caller owns the task. It is a job or was refused, so it needs no fiber: if
+        // it waits, it does so as whoever is calling.
         unsafe { (task.vtable.run)(task) };
         if let Some(completion) = task.complete() {
             return completion;
@@ -133,7 +134,8 @@ impl BlockingPool {
                 processor.stop_if_drained();
             }
             match next {
-                Some((job, key)) => ended = Some((key, run_job(job))),
+                // A foreign waker may wait, so it runs before this thread counts as idle.
+                Some((job, key)) => ended = Some((key, run_job(job).wake_unless_task())),
                 None if self.wait_for_call(processor, arrivals) => {}
                 None => return,
             }

@@ -107,14 +107,16 @@ impl Worker {
             },
         };
         task.clear_for_resuming();
-        let outer_host = host.map(|host| self.host.replace(Some(host)));
-        self.pulse.set_task(Some(task));
-        // SAFETY: we own the task, so its fiber is suspended or new. Unless the task is
-        // migratable, whose spawner vouches for it, a suspended one was last run by this worker.
+        let outer_host = host.map(|_| self.pulse.host.get());
+        host.inspect(|&host| self.pulse.host.set(Some(host)));
+        self.pulse.task.set(Some(task));
+        // SAFETY: we own the task, and no inspector holds it, so its fiber is suspended or new.
+        // Unless the task is migratable, whose spawner vouches for it, a suspended one was last
+        // run by this worker.
         let switch = unsafe { fiber.resume() };
-        self.pulse.set_task(host);
+        self.pulse.task.set(host);
         if let Some(outer_host) = outer_host {
-            self.host.set(outer_host);
+            self.pulse.host.set(outer_host);
         }
         match switch {
             Switch::Parked | Switch::Yielded => self.file_suspended(task, switch),

@@ -1,5 +1,7 @@
 //! What only some tasks have. It is allocated on demand, which keeps the common record small.
 
+#![forbid(unsafe_code)]
+
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::pin::Pin;

@@ -2,6 +2,8 @@
 //!
 //! Members do nothing when they end. The group lets go of them as it grows or is waited for.
 
+#![forbid(unsafe_code)]
+
 use super::cancel::cancel_all;
 use super::{CancelReason, TaskPtr, TaskRef};
 use crate::support::SpinLock;

@@ -1,5 +1,7 @@
 //! A worker with nothing to run: it spins while that has been paying, and otherwise sleeps.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -130,7 +132,7 @@ impl Worker {
     pub(crate) fn may_linger(&self) -> bool {
         self.ready.is_empty()
             && self.idler.spin.get() == LONGEST_SPIN
-            && self.host.get().is_none()
+            && self.pulse.host.get().is_none()
             && !self.has_work()
             && self.idler.linger_pause.replace(self.idler.linger_pause.get().saturating_sub(1)) == 0
     }

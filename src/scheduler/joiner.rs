@@ -90,6 +90,19 @@ impl TaskPtr {
 }
 
 impl Completion {
+    /// Wakes the joiners now, unless the only one is a task, whose waker cannot wait.
+    pub(super) fn wake_unless_task(self) -> Self {
+        let only_a_task = self.0.as_ref().is_none_or(|task| {
+            task.with_joiner(|slot| slot.as_ref().is_none_or(waker::is_a_tasks))
+                && task.extras().is_none_or(|extras| extras.listeners().joiners.is_empty())
+        });
+        if only_a_task {
+            return self;
+        }
+        self.wake_joiners();
+        Self(None)
+    }
+
     /// Runs foreign wakers, and so may switch.
     #[inline(always)]
     pub(super) fn wake_joiners(self) {

@@ -1,5 +1,7 @@
 //! Storage for task-local values, indexed by key.
 
+#![forbid(unsafe_code)]
+
 use std::any::Any;
 use std::sync::Arc;
 

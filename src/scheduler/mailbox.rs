@@ -1,10 +1,10 @@
 //! How other threads ask a worker to wake a task that is pinned to it: a lock-free stack.
 
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::{iter, ptr};
 
 use super::{Header, TaskPtr};
+use crate::support::atomic::AtomicPtr;
 
 #[derive(Default)]
 pub(super) struct Mailbox(AtomicPtr<Header>);

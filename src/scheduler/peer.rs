@@ -4,7 +4,6 @@ use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 
 use crossbeam_utils::CachePadded;
 
@@ -16,6 +15,7 @@ use super::roster::Roster;
 use super::state::WorkerIndex;
 use super::warmth::PublishedWarmth;
 use crate::reactor::{Deadline, Reactor};
+use crate::support::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 
 const BUSY: u8 = 0;
 /// Spinning, or on its way into or out of sleep.

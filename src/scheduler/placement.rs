@@ -4,6 +4,8 @@
 //! one peer, and successive decisions look at successive peers, so none costs more with more
 //! workers. `docs/architecture.md` lists the promises and the policies that failed them.
 
+#![forbid(unsafe_code)]
+
 use std::time::Duration;
 
 /// How many calls that could have waited a task makes before it yields. The children that it

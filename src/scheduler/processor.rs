@@ -1,8 +1,8 @@
 //! What a processor's workers share: starting them, and stopping them.
 
 use std::num::NonZero;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{io, thread};
@@ -21,6 +21,8 @@ use super::worker::Equipment;
 use super::{CancelReason, Worker, current_job};
 use crate::context::{StackGuard, StackSpec};
 use crate::reactor::Reactor;
+use crate::support::atomic::{AtomicU8, fence};
+use crate::support::os::fork_depth;
 use crate::support::{ThreadSet, lock};
 
 #[derive(Clone)]
@@ -79,6 +81,7 @@ const STOPPED: u8 = 3;
 pub(crate) struct Processor {
     pub(crate) config: Config,
     phase: AtomicU8,
+    fork_depth: u32,
     pub(super) peers: Box<[Peer]>,
     pub(super) watch: CachePadded<Watch>,
     pub(super) tempers: CachePadded<Tempers>,
@@ -118,6 +121,7 @@ impl Processor {
         let processor = Arc::new(Self {
             config,
             phase: AtomicU8::new(OPEN),
+            fork_depth: fork_depth(),
             peers: peers.map(|(i, e)| Peer::new(i, Arc::clone(e.driver.reactor()))).collect(),
             watch: Watch::new().into(),
             tempers: Tempers::new().into(),
@@ -178,8 +182,22 @@ impl Processor {
         Self::try_current().unwrap_or_else(|e| panic!("cannot start the default processor: {e}"))
     }
 
+    /// Whether this process is a forked child of the one that has its threads.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.fork_depth != fork_depth()
+    }
+
+    pub(crate) fn assert_not_inherited(&self) {
+        assert!(
+            !self.is_inherited(),
+            "processor '{}' was started before a fork, and has no threads in this process",
+            self.config.name,
+        );
+    }
+
     /// The reactor through which the calling thread, which is not a worker, should wait.
     pub(crate) fn reactor_for_this_thread(&self) -> &Arc<Reactor> {
+        self.assert_not_inherited();
         &self.peer(self.worker_for_this_thread()).reactor
     }
 

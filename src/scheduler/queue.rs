@@ -3,13 +3,13 @@
 //! A locked intrusive list and not a lock-free deque: it never allocates, a join can take a task
 //! from its middle, and each operation is still one atomic read-modify-write.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::list::TaskList;
 use super::state::WorkerIndex;
 use super::{TaskPtr, TaskRef};
 use crate::support::SpinLock;
+use crate::support::atomic::AtomicU32;
 
 pub(super) struct SharedQueue {
     lists: SpinLock<Lists>,
@@ -151,10 +151,7 @@ impl SharedQueue {
     /// that the thief would rather `spare`.
     pub(super) fn steal(&self, ticket: u32, spare: impl FnOnce(TaskPtr) -> bool) -> Theft {
         self.change(|lists| {
-            let age = |list: &TaskList| {
-                list.front().map_or(0, |task| ticket.wrapping_sub(task.ticket.get()).cast_signed())
-            };
-            let task = match (age(&lists.unstarted), age(&lists.runnable)) {
+            let task = match lists.ages(ticket) {
                 (..=0, ..=0) => None,
                 (unstarted, runnable) if unstarted <= runnable => lists.runnable.pop(),
                 _ if lists.unstarted.front().is_some_and(spare) => return Theft::Spared,
@@ -162,6 +159,10 @@ impl SharedQueue {
             };
             task.map_or(Theft::NothingSoOld, Theft::Taken)
         })
+    }
+
+    pub(super) fn has_older_than(&self, ticket: u32) -> bool {
+        self.len() > 0 && !matches!(self.lists.lock().ages(ticket), (..=0, ..=0))
     }
 
     pub(super) fn unstarted_tasks(&self) -> Vec<TaskRef> {
@@ -180,6 +181,14 @@ impl SharedQueue {
 }
 
 impl Lists {
+    /// How many tickets before `ticket` the first unstarted task came, and the first runnable one.
+    fn ages(&self, ticket: u32) -> (i32, i32) {
+        let age = |list: &TaskList| {
+            list.front().map_or(0, |task| ticket.wrapping_sub(task.ticket.get()).cast_signed())
+        };
+        (age(&self.unstarted), age(&self.runnable))
+    }
+
     #[inline]
     fn pop_unstarted(&self) -> Option<TaskPtr> {
         self.unstarted.pop().inspect(|task| task.unstarted_on.store(0, Relaxed))

@@ -6,7 +6,8 @@
 //! queue's lock while it is in that queue, and otherwise the thread that took it from there or on
 //! which it is parked. A resting task has none. Ownership passes through a lock or the state word.
 //!
-//! 1. Plain fields never change once the task is queued, and anybody may read them.
+//! 1. Plain fields never change once the task is queued, and anybody may read them. So it is
+//!    with `processor`, too.
 //! 2. `Cell` fields, `queue_link` and the body belong to the owner. When the task is complete,
 //!    `stage` and the result belong to its handle.
 //! 3. `roster_link` is accessed under the lock of the roster that `enlisted_on` names.
@@ -22,7 +23,6 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
 use std::task::Waker;
 use std::{fmt, io};
 
@@ -34,6 +34,7 @@ use super::state::{State, WorkerIndex};
 use super::subject::SubjectCell;
 use super::{Ambient, CancelReason, Extras, Processor, Worker};
 use crate::context::FiberPtr;
+use crate::support::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
 use crate::support::{RawSpinLock, contain_panic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -220,10 +221,6 @@ impl Header {
     #[inline]
     pub(crate) fn has_handle(&self) -> bool {
         self.state.load().has_handle()
-    }
-
-    pub(super) fn is_between_polls(&self) -> bool {
-        self.kind == Kind::Async && self.state.load().is_at_rest()
     }
 
     /// For the owner, before it runs the body.

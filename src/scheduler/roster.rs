@@ -25,7 +25,7 @@ pub(super) struct Roster {
 #[repr(transparent)]
 struct Tasks(LinkedList<RosterAdapter>);
 
-// SAFETY: only `roster_link` (record rule 3) and the state word are touched through the list.
+// SAFETY: only `roster_link` (record rule 3), atomics and plain fields are touched through the list.
 unsafe impl Send for Tasks {}
 
 impl Roster {

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -39,10 +40,17 @@ pub(crate) struct Simulation {
     pub(crate) switch_everywhere: bool,
     /// Called on the worker's thread. Unless the run has finished, no task will ever run again.
     pub(crate) on_end: Box<OnEnd>,
-    /// The first panic of a task whose result nobody took.
-    pub(crate) lost_panic: Mutex<Option<String>>,
+    pub(crate) panics: Mutex<Panics>,
     /// The virtual time, for other threads. Relaxed: it is only reported.
     pub(crate) now: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct Panics {
+    /// The ids of the tasks that panicked before the processor was closed.
+    early: HashSet<usize>,
+    /// The first of those whose result nobody took.
+    pub(crate) first_lost: Option<String>,
 }
 
 type OnEnd = dyn Fn(&Arc<Processor>, Ending) + Send + Sync;
@@ -78,10 +86,24 @@ impl Worker {
         self.processor.config.simulation.as_deref()
     }
 
-    /// For a task whose panic nobody will see. Those that the final cancellation causes are fine.
-    pub(crate) fn note_lost_panic(&self, describe: impl FnOnce() -> String) {
-        if let Some(simulation) = self.simulation().filter(|_| !self.processor.is_closing()) {
-            lock(&simulation.lost_panic).get_or_insert_with(describe);
+    /// For a task that has just panicked. Panics that the final cancellation causes are fine.
+    pub(crate) fn note_panic(&self, task: TaskPtr) {
+        if let Some(simulation) = self.simulation() {
+            let early = &mut lock(&simulation.panics).early;
+            _ = if self.processor.is_closing() {
+                early.remove(&task.id())
+            } else {
+                early.insert(task.id())
+            };
+        }
+    }
+
+    /// For a task whose panic nobody will see.
+    pub(crate) fn note_lost_panic(&self, task: TaskPtr, describe: impl FnOnce() -> String) {
+        if let Some(mut panics) = self.simulation().map(|simulation| lock(&simulation.panics))
+            && panics.early.contains(&task.id())
+        {
+            panics.first_lost.get_or_insert_with(describe);
         }
     }
 
@@ -152,9 +174,12 @@ impl Worker {
         if self.reactor().has_sources() {
             self.poll_sockets();
         }
-        let next_timer = self.reactor().next_timer();
+        let next_timer =
+            if self.starved.is_empty() { self.reactor().next_timer() } else { self.next_duty() };
         if !self.has_work() && next_timer != Deadline::NEVER {
+            self.meter_idle();
             self.set_time(simulation, next_timer.max(self.now()));
+            self.meter_busy();
             return None;
         }
         let start = Instant::now();

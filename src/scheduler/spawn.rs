@@ -129,6 +129,7 @@ impl Processor {
 
     /// Takes a task from a caller that is not a task on one of its workers.
     fn inject(self: &Arc<Self>, task: TaskPtr) {
+        self.assert_not_inherited();
         task.processor.set(Arc::as_ptr(self));
         // While one of its own tasks or jobs is calling, the processor cannot have stopped.
         let insider = current_task().is_some_and(|own| own.processor.get() == Arc::as_ptr(self));

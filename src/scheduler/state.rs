@@ -26,11 +26,13 @@
 //! Every change is an `AcqRel` read-modify-write, even one that changes nothing. So what a waker
 //! did before its wake-up is seen by whoever changes the word next, and runs the task.
 
+#![forbid(unsafe_code)]
+
 use std::process;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::CancelReason;
+use crate::support::atomic::AtomicU64;
 
 const ACTIVE: u64 = 1;
 const NOTIFIED: u64 = 1 << 1;
@@ -69,6 +71,10 @@ impl Snapshot {
 
     pub(super) fn is_at_rest(self) -> bool {
         !self.has(ACTIVE)
+    }
+
+    pub(super) fn is_mailed(self) -> bool {
+        self.has(MAILED)
     }
 
     pub(super) fn is_held(self) -> bool {

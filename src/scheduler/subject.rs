@@ -53,8 +53,13 @@ topics! {
 
 const TOPIC_SHIFT: u32 = 56;
 const OBJECT: u64 = (1 << TOPIC_SHIFT) - 1;
+/// It is a future's, so the task may have others, which may even hold the lock.
+const POLLED: u64 = 1 << 62;
+/// It does have others.
+const ONE_OF_SEVERAL: u64 = 1 << 63;
+const FLAGS: u64 = POLLED | ONE_OF_SEVERAL;
 
-/// What a wait is for: a topic above an address. It is only ever a hint, and the address may
+/// What a wait is for: flags above a topic above an address. It is only ever a hint, and the address may
 /// dangle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subject(u64);
@@ -71,7 +76,7 @@ impl Subject {
 
     #[inline(always)]
     pub(crate) fn new<T>(topic: Topic, object: &T) -> Self {
-        debug_assert!(topic != Topic::Custom);
+        assert!(topic != Topic::Custom);
         Self::numbered(topic, ptr::from_ref(object).expose_provenance())
     }
 
@@ -90,22 +95,34 @@ impl Subject {
         Self::numbered(Topic::Custom, (any::type_name::<S> as *const ()).expose_provenance())
     }
 
-    /// Has it count as what the calling task waits for.
+    /// For a future that is pending: adds it to what the calling task waits for.
     #[inline(always)]
     pub(crate) fn note(self) {
-        Worker::current().and_then(Worker::task).inspect(|task| task.subject.set(self));
+        if let Some(task) = Worker::current().and_then(Worker::task) {
+            let (earlier, new) = (task.subject.get(), Self(self.0 | POLLED));
+            task.subject.set(if earlier == Self::FUTURE { new } else { earlier.and(new) });
+        }
     }
 
-    /// Like `note`, unless the task already waits for something that says more.
-    #[inline]
-    pub(crate) fn note_if_first(self) {
-        let task = Worker::current().and_then(Worker::task);
-        task.filter(|task| task.subject.get() == Self::FUTURE)
-            .inspect(|task| task.subject.set(self));
+    /// A timer says the least.
+    #[cold]
+    fn and(self, other: Self) -> Self {
+        let shown = if other.topic() == Topic::Timer { self } else { other };
+        Self(shown.0 | if self == other { 0 } else { ONE_OF_SEVERAL })
+    }
+
+    /// Forgets what the calling task's futures have noted.
+    #[inline(always)]
+    pub(crate) fn clear_notes() {
+        Worker::current().and_then(Worker::task).inspect(|task| task.subject.set(Self::FUTURE));
+    }
+
+    pub(super) fn is_polled(self) -> bool {
+        self.0 & POLLED != 0
     }
 
     pub(crate) fn topic(self) -> Topic {
-        Topic::ALL[(self.0 >> TOPIC_SHIFT) as usize]
+        Topic::ALL[((self.0 & !FLAGS) >> TOPIC_SHIFT) as usize]
     }
 
     fn address(self) -> usize {
@@ -130,6 +147,7 @@ impl Subject {
     /// Whether some one task may be what it takes to end the wait.
     pub(super) fn has_blocker(self) -> bool {
         matches!(self.topic(), Topic::Task | Topic::Mutex | Topic::RwLock)
+            && self.0 & ONE_OF_SEVERAL == 0
     }
 
     /// The [id](TaskPtr::id) of that task: the one that is joined, or that has taken the lock.
@@ -159,16 +177,17 @@ impl SubjectCell {
     }
 }
 
-/// The task that has taken a lock, as the upper part of a word whose low byte the lock may use.
+/// The task that has taken a lock, above the low byte of a word. The lowest bit says that the
+/// lock is still held, and the others in that byte are the lock's own.
 #[derive(Clone, Copy)]
 pub(crate) struct Holder(pub(crate) u64);
 
 impl Holder {
-    pub(crate) const UNKNOWN: Self = Self(0);
+    pub(crate) const NONE: Self = Self(0);
 
     #[inline(always)]
     pub(crate) fn new(task: Option<TaskPtr>) -> Self {
-        Self((task.map_or(0, TaskPtr::id) as u64) << u8::BITS)
+        Self((task.map_or(0, TaskPtr::id) as u64) << u8::BITS | 1)
     }
 
     #[inline(always)]
@@ -177,6 +196,6 @@ impl Holder {
     }
 
     fn task_id(self) -> Option<usize> {
-        Some((self.0 >> u8::BITS) as usize).filter(|&id| id != 0)
+        Some((self.0 >> u8::BITS) as usize).filter(|&id| id != 0 && self.0 & 1 == 1)
     }
 }

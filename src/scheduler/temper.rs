@@ -4,6 +4,8 @@
 //! move once it has started. So workers time a few slices now and then, and what they find places
 //! the next tasks with the same body.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::AtomicUsize;

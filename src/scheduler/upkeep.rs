@@ -1,5 +1,7 @@
 //! What a worker does between laps when it is due: timers, sockets, helping peers, and stacks.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::time::Duration;
 

@@ -151,6 +151,10 @@ fn is_lent(waker: &Waker) -> bool {
     std::ptr::eq(waker.vtable(), &LENT_UNPARK)
 }
 
+pub(super) fn is_a_tasks(waker: &Waker) -> bool {
+    [&POLL, &SIGNAL].into_iter().any(|vtable| std::ptr::eq(waker.vtable(), vtable))
+}
+
 /// Wakes a joiner. If it is an async task of this processor, it runs next.
 pub(super) fn wake_joiner(waker: Waker) {
     if std::ptr::eq(waker.vtable(), &POLL) {

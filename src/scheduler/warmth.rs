@@ -1,5 +1,7 @@
 //! Counts a worker's *warm* tasks: the live ones that ran in this period or the one before.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

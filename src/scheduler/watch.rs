@@ -6,12 +6,14 @@
 //! All orderings are SeqCst. One side queues a task and then reads these fields; the other
 //! changes them and then reads the queues; and one of the two has to see the other.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, fence};
 use std::time::Duration;
 
 use super::Processor;
 use super::state::WorkerIndex;
+use crate::support::atomic::{AtomicU32, fence};
 
 /// How long after being called the watcher takes its first look, and its first nap.
 pub(super) const FIRST_NAP: Duration = Duration::from_micros(50);

@@ -26,8 +26,6 @@ use crate::support::contain_panic;
 /// Lives on its thread's stack, and but for its pulse is touched by no other thread.
 pub(crate) struct Worker {
     pub(super) pulse: Pulse,
-    /// The task on whose stack the running one was started, by a join.
-    pub(super) host: Cell<Option<TaskPtr>>,
     /// See [`BUDGET`].
     pub(super) budget: Cell<i32>,
     pub(super) follower: Cell<Option<Follower>>,
@@ -93,7 +91,7 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn task(&self) -> Option<TaskPtr> {
-        self.pulse.task()
+        self.pulse.task.get()
     }
 
     pub(crate) fn index(&self) -> usize {
@@ -144,7 +142,6 @@ impl Worker {
         overflow::install(explain_overflow);
         let worker = Self {
             pulse: Pulse::default(),
-            host: Cell::new(None),
             budget: Cell::new(BUDGET),
             follower: Cell::new(None),
             ready: TaskList::new(),
@@ -262,7 +259,7 @@ impl Worker {
 
 fn explain_overflow(address: usize, out: &mut dyn fmt::Write) -> bool {
     let Some(worker) = Worker::current() else { return false };
-    [worker.task(), worker.host.get()].into_iter().flatten().any(|task| {
+    [worker.task(), worker.pulse.host.get()].into_iter().flatten().any(|task| {
         // SAFETY: a task's fiber is valid for as long as the task names it.
         let Some(fiber) = task.fiber.get().filter(|fiber| unsafe { fiber.guards(address) }) else {
             return false;

@@ -41,7 +41,8 @@ pub fn subscribe(signals: impl IntoIterator<Item = Signal>) -> io::Result<Subscr
         let writer = Arc::clone(&writer);
         // A pipe that is full holds thousands of signals that nobody has asked for.
         let hook = move || _ = writer.get_ref().write(&[number]);
-        // SAFETY: the hook makes one non-blocking `write`, which is async-signal-safe.
+        // SAFETY: the hook makes one non-blocking `write`, which is async-signal-safe, and the
+        // registry keeps `errno`.
         subscription.hooks.push(unsafe { signal_hook_registry::register(number.into(), hook) }?);
     }
     Ok(subscription)

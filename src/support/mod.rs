@@ -1,8 +1,11 @@
 //! Small tools that every layer may use.
 
+#[cfg_attr(fibrant_loom, path = "../models/stand_ins/atomic.rs")]
+pub(crate) mod atomic;
 pub(crate) mod os;
 pub(crate) mod spans;
 mod spin;
+#[cfg_attr(fibrant_loom, path = "../models/stand_ins/threads.rs")]
 mod threads;
 #[cfg(feature = "tokio")]
 pub(crate) mod tokio_context;
@@ -11,7 +14,8 @@ use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use spin::{Backoff, RawSpinLock, SpinGuard, SpinLock};
+pub(crate) use atomic::Backoff;
+pub(crate) use spin::{RawSpinLock, SpinGuard, SpinLock};
 pub(crate) use threads::ThreadSet;
 
 /// Locks `mutex`, ignoring poison: no critical section of ours leaves its data half changed.
@@ -26,6 +30,11 @@ pub(crate) fn contain_panic(f: impl FnOnce()) {
     while let Err(payload) = outcome {
         outcome = panic::catch_unwind(AssertUnwindSafe(|| drop(payload)));
     }
+}
+
+/// Runs `f`, and aborts if it unwinds. For what soundness depends on having finished.
+pub(crate) extern "C" fn without_unwinding<F: FnOnce()>(f: F) {
+    f();
 }
 
 /// Sends a warning to the program's logger, or to stderr if it has none.

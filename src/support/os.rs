@@ -7,6 +7,9 @@ use std::io::{self, IoSliceMut, PipeReader, PipeWriter, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
+use std::sync::Once;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 fn checked<T: PartialOrd + Default>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -169,4 +172,18 @@ impl Peeker {
         }
         (&*reader).read_exact(&mut word).ok().map(|()| u64::from_ne_bytes(word))
     }
+}
+
+/// How many forks lie between the first call and this process.
+pub(crate) fn fork_depth() -> u32 {
+    // Relaxed: it changes only while the process has one thread.
+    static DEPTH: AtomicU32 = AtomicU32::new(0);
+    static WATCHING: Once = Once::new();
+
+    extern "C" fn in_child() {
+        DEPTH.fetch_add(1, Relaxed);
+    }
+    // SAFETY: the handler is async-signal-safe.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    DEPTH.load(Relaxed)
 }

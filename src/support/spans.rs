@@ -1,5 +1,7 @@
 //! Keeps a task's entered `tracing` spans with the task. Subscribers keep them for each thread.
 
+#![forbid(unsafe_code)]
+
 /// The spans that a task has left for the length of a switch. It enters them again when this is
 /// dropped. Without the `tracing` feature it is nothing.
 pub(crate) struct SpansLeft {
@@ -24,6 +26,7 @@ mod enabled {
     use tracing::level_filters::LevelFilter;
 
     use super::SpansLeft;
+    use crate::support::contain_panic;
 
     /// Ends the search with a subscriber whose current span does not change on an exit.
     const DEEPEST: usize = 4096;
@@ -45,24 +48,33 @@ mod enabled {
         #[inline(always)]
         fn drop(&mut self) {
             if !self.spans.is_empty() {
-                enter(&self.spans);
+                enter(std::mem::take(&mut self.spans));
             }
         }
     }
 
+    // A subscriber's panic must not end a wait that is half done.
+
     #[inline(never)]
     fn leave() -> Vec<Span> {
-        let leave_current = || {
-            let span = Span::current();
-            span.with_subscriber(|(id, subscriber)| subscriber.exit(id)).map(|()| span)
-        };
-        std::iter::from_fn(leave_current).take(DEEPEST).collect()
+        let mut spans = Vec::new();
+        contain_panic(|| {
+            while spans.len() < DEEPEST
+                && let Some(span) = Some(Span::current()).filter(|span| !span.is_disabled())
+            {
+                spans.push(span.clone());
+                span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
+            }
+        });
+        spans
     }
 
     #[inline(never)]
-    fn enter(spans: &[Span]) {
-        for span in spans.iter().rev() {
-            span.with_subscriber(|(id, subscriber)| subscriber.enter(id));
+    fn enter(spans: Vec<Span>) {
+        for span in spans.into_iter().rev() {
+            contain_panic(move || {
+                _ = span.with_subscriber(|(id, subscriber)| subscriber.enter(id))
+            });
         }
     }
 }

@@ -9,10 +9,9 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::time::Duration;
-use std::{hint, thread};
+
+use super::atomic::{AtomicBool, Backoff};
 
 /// A spin lock that does not own the data that it guards.
 pub(crate) struct RawSpinLock(AtomicBool);
@@ -48,24 +47,6 @@ impl RawSpinLock {
         while self.0.load(Relaxed) || self.0.swap(true, SeqCst) {
             backoff.pause();
         }
-    }
-}
-
-/// For waiting on a thread that needs only a few more instructions, unless it is pre-empted.
-pub(crate) struct Backoff(u32);
-
-impl Backoff {
-    pub(crate) fn new() -> Self {
-        Self(0)
-    }
-
-    pub(crate) fn pause(&mut self) {
-        match self.0 {
-            0..10 => (0..1 << self.0.min(7)).for_each(|_| hint::spin_loop()),
-            10..100 => thread::yield_now(),
-            _ => thread::sleep(Duration::from_micros(50)),
-        }
-        self.0 = self.0.saturating_add(1);
     }
 }
 

@@ -1,5 +1,7 @@
 //! A set of threads whose end can be awaited without blocking.
 
+#![forbid(unsafe_code)]
+
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::{io, mem, thread};

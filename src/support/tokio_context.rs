@@ -1,5 +1,7 @@
 //! The tokio runtime that drives tokio's own timers, sockets and tasks, if the user gives none.
 
+#![forbid(unsafe_code)]
+
 use std::io;
 
 use once_cell::race::OnceBox;

@@ -2,12 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 use std::{fmt, mem};
 
 use crate::scheduler::{Subject, Topic};
+use crate::support::atomic::AtomicBool;
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend_then, switch_point,

@@ -16,11 +16,11 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
 use crate::scheduler::{Holder, Subject, Topic};
+use crate::support::atomic::AtomicU64;
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Caller, Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block_as, switch_point,
@@ -34,10 +34,10 @@ const RESERVED: u64 = 1 << 3;
 /// How often a waiter is woken in vain before it reserves the lock.
 const PATIENCE: u8 = 4;
 
-/// `state` once `holder` has taken the lock.
+/// `state` once `holder` has taken the lock. A holder has the `LOCKED` bit.
 #[inline(always)]
 fn taken(state: u64, holder: Holder) -> u64 {
-    u64::from(state as u8) | LOCKED | holder.0
+    u64::from(state as u8) | holder.0
 }
 
 #[repr(C)]

@@ -12,10 +12,10 @@
 
 use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::task::Poll;
 
 use crate::scheduler::{Holder, Subject, Topic};
+use crate::support::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, block_as,
@@ -29,7 +29,7 @@ const PERMIT: i64 = 1 << 2;
 
 #[repr(C)]
 pub(super) struct RawSemaphore {
-    /// For diagnostics: the [`Holder`] of a lock that was last taken for writing. Relaxed: it
+    /// For diagnostics: the [`Holder`] of a lock that is taken for writing. Relaxed: it
     /// guards no data.
     writer: AtomicU64,
     state: AtomicI64,
@@ -83,7 +83,7 @@ fn less(state: i64, permits: u32) -> Option<i64> {
 impl RawSemaphore {
     pub(super) const fn new(topic: Topic, permits: u32) -> Self {
         Self {
-            writer: AtomicU64::new(Holder::UNKNOWN.0),
+            writer: AtomicU64::new(Holder::NONE.0),
             topic,
             state: AtomicI64::new(permits as i64 * PERMIT),
             disturbances: AtomicU32::new(0),
@@ -177,6 +177,7 @@ impl RawSemaphore {
     #[inline]
     pub(super) fn release(&self, permits: i64) {
         switch_point();
+        self.set_writer(Holder::NONE);
         if self.state.fetch_add(permits * PERMIT, Release) & QUEUED != 0 {
             self.grant();
         }

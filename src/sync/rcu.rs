@@ -27,23 +27,23 @@ use crate::wait::switch_point;
 /// assert_eq!((before.len(), hosts.read().len()), (1, 2));
 /// ```
 pub struct Rcu<T> {
-    current: ArcSwap<T>,
+    current: Current<T>,
     turn: Mutex<()>,
 }
 
 // `ArcSwap` uses a thread-local, whose address a migrating task must not keep. So the functions
-// that call it are not inlined, and do not wait before they do.
+// that call or drop it are not inlined, and do not wait before they do.
 impl<T> Rcu<T> {
     /// An `Rcu` whose first version is `value`.
     pub fn new(value: T) -> Self {
-        Self { current: ArcSwap::from_pointee(value), turn: Mutex::new(()) }
+        Self { current: Current(Some(ArcSwap::from_pointee(value))), turn: Mutex::new(()) }
     }
 
     /// The latest version that has been committed.
     #[inline(never)]
     pub fn read(&self) -> Snapshot<T> {
         switch_point();
-        Snapshot(self.current.load())
+        Snapshot(self.current.get().load())
     }
 
     /// Waits for the other writers, and gives a copy of the latest version to change.
@@ -81,7 +81,24 @@ impl<T> Rcu<T> {
 
     #[inline(never)]
     fn swap(&self, value: T) -> Arc<T> {
-        self.current.swap(Arc::new(value))
+        self.current.get().swap(Arc::new(value))
+    }
+}
+
+/// It is `None` only during its drop.
+struct Current<T>(Option<ArcSwap<T>>);
+
+impl<T> Current<T> {
+    #[inline]
+    fn get(&self) -> &ArcSwap<T> {
+        self.0.as_ref().expect("it is taken only by the drop")
+    }
+}
+
+impl<T> Drop for Current<T> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.0.take();
     }
 }
 

@@ -209,11 +209,9 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     fn guard<'a>(&'a self, hold: Granted<'a>) -> Guard<Hold<'a>, T> {
         let hold = hold.expect("a lock's semaphore is never closed or resized");
-        self.raw.set_writer(if hold.permits == WRITE {
-            Holder::current()
-        } else {
-            Holder::UNKNOWN
-        });
+        if hold.permits == WRITE {
+            self.raw.set_writer(Holder::current());
+        }
         // SAFETY: the hold keeps writers out, and borrows the lock.
         unsafe { Guard::new(hold, self.data.get()) }
     }
@@ -221,7 +219,7 @@ impl<T: ?Sized> RwLock<T> {
     /// The caller holds `permits`, and has forgotten their guard.
     fn owned_guard(self: Arc<Self>, permits: u32) -> Guard<OwnedHold<T>, T> {
         // The guard is likely to be sent to another task.
-        self.raw.set_writer(Holder::UNKNOWN);
+        self.raw.set_writer(Holder::NONE);
         let data = self.data.get();
         // SAFETY: the hold keeps writers out, and owns the lock.
         unsafe { Guard::new(OwnedHold { lock: self, permits }, data) }
@@ -243,7 +241,6 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     {
         let mut guard = this.0;
         guard.hold.permits = READ;
-        guard.hold.semaphore.set_writer(Holder::UNKNOWN);
         guard.hold.semaphore.release((WRITE - READ).into());
         RwLockReadGuard(guard, PhantomData)
     }

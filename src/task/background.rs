@@ -1,5 +1,7 @@
 //! Work that may go on for ever, and that no shutdown waits for.
 
+#![forbid(unsafe_code)]
+
 use std::io;
 use std::sync::Arc;
 

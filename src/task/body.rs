@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use super::{JoinError, local};
 use crate::scheduler::{
-    Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, allocate_record, waker,
+    Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, Worker, allocate_record, waker,
 };
 use crate::support::contain_panic;
 
@@ -159,7 +159,7 @@ impl<R: Run<B>, B> Record<R, B> {
                 Ok(Poll::Pending) => return unsafe { Self::run(task) },
                 Ok(Poll::Ready(())) => {}
                 // SAFETY: the body is gone, and no result was written.
-                Err(payload) => unsafe { write_panic(result, payload) },
+                Err(payload) => unsafe { write_panic(task, result, payload) },
             }
             task.stage.set(Stage::Result);
         }
@@ -175,6 +175,9 @@ impl<R: Run<B>, B> Record<R, B> {
 }
 
 /// Apart from `run`, so that its frame has no room for a large result.
+///
+/// # Safety
+/// `slot` is empty, and the caller's.
 #[cold]
 #[inline(never)]
 unsafe fn write_error<T>(slot: *mut Outcome<T>, error: JoinError) {
@@ -182,9 +185,12 @@ unsafe fn write_error<T>(slot: *mut Outcome<T>, error: JoinError) {
     unsafe { slot.write(Err(error)) }
 }
 
+/// # Safety
+/// As for `write_error`.
 #[cold]
-unsafe fn write_panic<T>(slot: *mut Outcome<T>, payload: Box<dyn Any + Send>) {
-    // SAFETY: as above.
+unsafe fn write_panic<T>(task: TaskPtr, slot: *mut Outcome<T>, payload: Box<dyn Any + Send>) {
+    Worker::current().inspect(|worker| worker.note_panic(task));
+    // SAFETY: the caller's promise.
     unsafe { write_error(slot, JoinError::panic(payload)) }
 }
 
@@ -199,12 +205,12 @@ pub(super) unsafe fn discard_result<T>(task: TaskPtr) {
     // SAFETY: the caller's promise.
     unsafe {
         if let Err(error) = &*result {
-            error.report_if_lost(&task);
+            error.report_if_lost(task);
         }
         result.drop_in_place();
     }
 }
 
 // The figure in docs/architecture.md. With it, a waiting async task fits in 256 bytes.
-#[cfg(target_pointer_width = "64")]
+#[cfg(all(target_pointer_width = "64", not(fibrant_loom)))]
 const _: () = assert!(size_of::<Header>() == 160);

@@ -1,5 +1,7 @@
 //! A handle that does not let its task outlive it.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;

@@ -1,5 +1,7 @@
 //! Waiting for several tasks at once, and a parallel map.
 
+#![forbid(unsafe_code)]
+
 use std::sync::Mutex;
 use std::task::Poll;
 

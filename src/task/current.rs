@@ -1,5 +1,7 @@
 //! What a task can learn about itself, and references to tasks that own nothing.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::panic::Location;

@@ -1,5 +1,7 @@
 //! Waiting for tasks to end.
 
+#![forbid(unsafe_code)]
+
 use std::task::Poll;
 
 use crate::scheduler::Subject;

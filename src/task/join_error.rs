@@ -1,5 +1,7 @@
 //! Why a join gave no result.
 
+#![forbid(unsafe_code)]
+
 use std::any::Any;
 use std::error::Error;
 use std::sync::atomic::AtomicU64;
@@ -10,7 +12,7 @@ use std::{fmt, io};
 
 use super::CancelReason;
 use crate::reactor::Deadline;
-use crate::scheduler::{Header, Refusal, Worker};
+use crate::scheduler::{Refusal, TaskPtr, Worker};
 use crate::support::{lock, warn};
 use crate::wait::exports::WaitError;
 
@@ -109,13 +111,13 @@ impl JoinError {
     /// For an error that nobody will see. A task that the runtime itself gave up on must not
     /// vanish silently, but an overloaded program must not spend its time on logging either.
     #[cold]
-    pub(super) fn report_if_lost(&self, task: &Header) {
+    pub(super) fn report_if_lost(&self, task: TaskPtr) {
         // Relaxed: they guard no data, and a race costs one extra line.
         static LOST: AtomicU64 = AtomicU64::new(0);
         static QUIET_UNTIL: AtomicU64 = AtomicU64::new(0);
 
         if let Some(worker) = Worker::current().filter(|_| self.is_panic()) {
-            worker.note_lost_panic(|| format!("nobody joined {}, and {self}", task.label()));
+            worker.note_lost_panic(task, || format!("nobody joined {}, and {self}", task.label()));
         }
         if !matches!(self.0, Cause::OutOfStacks(_) | Cause::Cancelled(CancelReason::Overload)) {
             return;

@@ -143,8 +143,9 @@ impl<T: Send + 'static> LocalKey<T> {
         let index = self.index.get();
         let known = with_locals(|locals| locals.own.get(index)?.as_deref().map(ptr::from_ref));
         let value = known.unwrap_or_else(|| self.initialise(index));
-        // SAFETY: only this key uses the index, so the value is a `T`. It is boxed, and is never
-        // replaced or dropped before its task or thread ends, which is after this call.
+        // SAFETY: only this key uses the index, and only with what `init` makes, so the value is a
+        // `T`. It is boxed, and is never replaced or dropped before its task or thread ends, which
+        // is after this call.
         f(unsafe { &*value.cast::<T>() })
     }
 

@@ -12,7 +12,7 @@ use super::join::{End, wait_for_end};
 use super::spawn::{Spawn, launch};
 use super::{JoinHandle, ProcessorBuilder};
 use crate::scheduler::{Config, Kind, Processor};
-use crate::support::warn;
+use crate::support::{warn, without_unwinding};
 use crate::wait::exports::shield_for;
 use crate::wait::{Limit, wait_own};
 
@@ -88,7 +88,7 @@ impl TaskProcessor {
         crate::wait::Caller::enter_uninterruptibly();
         // SAFETY: the bounds above, and the task ends before this call does.
         let mut task = unsafe { launch!(spawn, Call, f, |task| task.make_critical()) };
-        let _ = wait_for_end(End::of(task.record()), Limit::NONE);
+        without_unwinding(|| _ = wait_for_end(End::of(task.record()), Limit::NONE));
         match task.take_result() {
             Ok(output) => output,
             Err(error) => error.raise(),
@@ -142,6 +142,7 @@ impl TaskProcessor {
 
     fn stop_within(&self, limit: Duration) -> Result<(), ShutdownError> {
         let processor = &self.handle.0;
+        processor.assert_not_inherited();
         processor.close();
         let threads_gone = poll_fn(|cx| processor.threads.poll_join(cx.waker()));
         match shield_for(limit, || wait_own(threads_gone)) {
@@ -154,6 +155,10 @@ impl TaskProcessor {
 
 impl Drop for TaskProcessor {
     fn drop(&mut self) {
+        // Its threads and tasks stayed in the parent.
+        if self.handle.0.is_inherited() {
+            return;
+        }
         self.handle.0.close();
         let from_inside = Processor::own().is_some_and(|own| Arc::ptr_eq(&own, &self.handle.0));
         if self.wait_on_drop && !from_inside {

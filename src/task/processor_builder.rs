@@ -1,5 +1,7 @@
 //! The settings of a processor.
 
+#![forbid(unsafe_code)]
+
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};

@@ -13,6 +13,7 @@ use super::join::wait_for_group;
 use super::spawn::{Spawn, launch};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle, Task};
 use crate::scheduler::{Kind, TaskGroup};
+use crate::support::without_unwinding;
 use crate::wait::exports::WaitError;
 use crate::wait::{Caller, Deadline, Limit};
 
@@ -83,7 +84,7 @@ impl<'scope> Scope<'scope, '_> {
         let owner = Caller::current().record().filter(|task| !task.ambient.shielded.get());
         owner.inspect(|owner| owner.adopt_group(&self.children));
         let result = panic::catch_unwind(AssertUnwindSafe(body));
-        let _ = wait_for_group(&self.children, Limit::NONE);
+        without_unwinding(|| _ = wait_for_group(&self.children, Limit::NONE));
         owner.inspect(|owner| owner.release_group());
         let output = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
         assert!(self.failures.load(Relaxed) == 0, "a scoped task panicked or got no stack");

@@ -1,5 +1,7 @@
 //! Tasks whose results are taken as they finish.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;

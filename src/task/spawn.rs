@@ -86,7 +86,8 @@ where
     F: FnOnce() -> T + 'static,
     T: 'static,
 {
-    // SAFETY: the bounds above, and the task stays on this thread.
+    // SAFETY: the bounds above, and the task stays on this thread, as does a handle whose
+    // result is not `Send`.
     unsafe { launch!(Spawn::local(), Call, f) }
 }
 

@@ -1,5 +1,7 @@
 //! Background tasks that are stopped together.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 use std::time::Duration;
 

@@ -118,7 +118,7 @@ impl Simulation {
             on_end: Box::new(move |processor, ending| {
                 _ = report.try_send(describe_stall(processor, ending, max_steps));
             }),
-            lost_panic: Mutex::new(None),
+            panics: Mutex::default(),
             now: AtomicU64::new(Deadline::real_now().as_nanos()),
         });
         let mut settings = self.processor.clone();
@@ -139,7 +139,7 @@ impl Simulation {
             std::mem::forget(processor);
         }
         // A panic may be why the others were left waiting.
-        let lost_panic = lock(&simulation.lost_panic).take();
+        let lost_panic = lock(&simulation.panics).first_lost.take();
         match (lost_panic, root.is_finished().then(|| root.join()), stall) {
             (Some(message), ..) => Err(Failure::Other(message)),
             (_, Some(Err(error)), _) => Err(Failure::Join(error)),

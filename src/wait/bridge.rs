@@ -1,5 +1,7 @@
 //! Awaiting any future from blocking-looking code.
 
+#![forbid(unsafe_code)]
+
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
@@ -63,7 +65,7 @@ impl<'a, F: Future> WaitStrategy<'a> for Polling<'_, F> {
     #[inline(never)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<F::Output> {
         // Unless it turns out to be one of ours.
-        Subject::FUTURE.note();
+        Subject::clear_notes();
         self.0.as_mut().poll(&mut Context::from_waker(waiter.waker()))
     }
 

@@ -1,5 +1,7 @@
 //! Running a user's strategy: the same wait path, with a check that its methods do not wait.
 
+#![forbid(unsafe_code)]
+
 use std::task::Poll;
 
 use super::exports::WaitError;

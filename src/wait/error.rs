@@ -1,5 +1,7 @@
 //! How an interrupted wait is reported.
 
+#![forbid(unsafe_code)]
+
 use std::error::Error;
 use std::{fmt, io};
 

@@ -25,6 +25,7 @@ pub(crate) struct Wait<'a, S: WaitStrategy<'a>, F> {
 struct SendNode(Node);
 
 // SAFETY: the node holds a waker, and pointers that are followed only under their list's lock.
+// It never touches the list's state, which need not be `Send`.
 unsafe impl Send for SendNode {}
 // SAFETY: a `Wait` does nothing through a shared reference.
 unsafe impl Sync for SendNode {}
@@ -122,7 +123,7 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     #[inline]
     fn drop(&mut self) {
         if matches!(self.node.0.phase.get(), Phase::OnList | Phase::OnWaker) {
-            Subject::FUTURE.note();
+            Subject::clear_notes();
             let notified = self.node.0.unlink();
             let source = if notified { WakeupSource::Notified } else { WakeupSource::Cancelled };
             // An output passes the notification on as it is dropped. Without one, the node does.

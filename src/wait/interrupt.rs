@@ -1,5 +1,7 @@
 //! Ambient deadlines, shields, and checking for an interruption.
 
+#![forbid(unsafe_code)]
+
 use std::time::{Duration, Instant};
 
 use super::caller::fresh_now;

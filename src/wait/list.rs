@@ -138,7 +138,7 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
 
     #[inline(always)]
     fn push(&mut self, waiter: &Waiter<'a>, value: u32, at_front: bool) {
-        // SAFETY: see `has_waiters`. The list is borrowed for `'a`, which outlasts the node.
+        // SAFETY: see `has_waiters`. The list is borrowed for `'a`, which outlasts the wait.
         unsafe {
             self.queue().push(&self.guard, waiter.node(), waiter.node_waker(), value, at_front)
         }

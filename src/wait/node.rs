@@ -1,15 +1,14 @@
 //! A waiter's place in a wait list. It lives in the waiter's frame or future.
 //!
-//! While the node is `LINKED`, all of it is accessed under its list's lock. A notifier gives it
-//! back to its owner with one store to `state`, and does not touch it after that, so the owner
-//! may return at once, while the notifier is still waking it.
+//! While the node is `LINKED`, its link, waker, queue and value are accessed under its list's
+//! lock. A notifier gives it back to its owner with one store to `state`, and does not touch it
+//! after that, so the owner may return at once, while the notifier is still waking it.
 
 use std::cell::{Cell, UnsafeCell};
 use std::iter;
 use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
@@ -17,6 +16,7 @@ use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_ada
 
 use crate::scheduler::Worker;
 use crate::scheduler::waker::{into_owned, try_wake_here};
+use crate::support::atomic::AtomicU8;
 use crate::support::{RawSpinLock, SpinGuard, contain_panic};
 
 const UNLINKED: u8 = 0;
@@ -119,7 +119,8 @@ impl Node {
         if self.state() != LINKED {
             return true;
         }
-        // SAFETY: it is `LINKED` under the lock, so it is in that queue and holds a waker.
+        // SAFETY: it is `LINKED` under the lock, so it is in that queue and holds a waker. If
+        // the queue is a notifier's batch, that stays until it has been emptied under this lock.
         let waker = unsafe {
             self.queue
                 .get()
@@ -197,19 +198,27 @@ impl Queue {
         unsafe { &mut *self.0.get() }
     }
 
+    /// Not through `nodes`, since several threads may share one guard.
+    #[inline]
+    unsafe fn peek(&self, _: &SpinGuard<'_>) -> &LinkedList<NodeAdapter> {
+        // SAFETY: the lock is held, and whoever changes the queue has its guard exclusively.
+        unsafe { &*self.0.get() }
+    }
+
     #[inline]
     pub(super) unsafe fn is_empty(&self, guard: &SpinGuard<'_>) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.nodes(guard) }.is_empty()
+        unsafe { self.peek(guard) }.is_empty()
     }
 
     #[inline]
     pub(super) unsafe fn front_value(&self, guard: &SpinGuard<'_>) -> Option<u32> {
         // SAFETY: the caller's promise. Linked nodes have their values.
-        unsafe { self.nodes(guard).front().get().map(|node| node.value.get().assume_init()) }
+        unsafe { self.peek(guard).front().get().map(|node| node.value.get().assume_init()) }
     }
 
-    /// Also requires that `node` stays in place, and the lock alive, until the node is dropped.
+    /// Also requires that `node` stays in place until it is dropped, and that the lock outlives
+    /// its owner's use of it. Nobody else follows `lock` or `queue`, so a leak does no harm.
     #[inline]
     pub(super) unsafe fn push(
         &self,
@@ -238,7 +247,8 @@ impl Queue {
     /// once the lock has been released.
     #[inline(always)]
     unsafe fn notify_front(&self, guard: &SpinGuard<'_>, state: u8) -> Option<Option<Waker>> {
-        // SAFETY: the caller's promise. A node in a queue is `LINKED`, and so holds a waker.
+        // SAFETY: the caller's promise. A node in a queue is `LINKED` or `WATCHED`, and so holds
+        // a waker.
         unsafe {
             let node = UnsafeRef::into_raw(self.nodes(guard).pop_front()?);
             let waker = try_wake_here((*(*node).waker.get()).assume_init_read());

@@ -5,13 +5,13 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 
 use super::Caller;
 use crate::scheduler::{TaskPtr, waker};
+use crate::support::atomic::AtomicBool;
 
 pub(super) struct Signal {
     caller: Caller,

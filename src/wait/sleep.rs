@@ -50,6 +50,8 @@ impl Sleep {
         if self.deadline <= if timer.was_armed() { fresh_now() } else { coarse_now() } {
             return Poll::Ready(());
         }
+        // Both may run foreign code, which `with_reactor` must not.
+        timer.reset();
         let waker = waker.clone();
         let armed = with_reactor(|reactor, own| {
             if timer.arm(Arc::clone(reactor), self.deadline, waker) && !own {
@@ -67,7 +69,7 @@ impl Future for Sleep {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if self.poll_reached(cx.waker()).is_pending() {
-            Subject::TIMER.note_if_first();
+            Subject::TIMER.note();
             return Poll::Pending;
         }
         poll_budget(cx)

@@ -140,8 +140,8 @@ impl Waiter<'_> {
     #[inline]
     pub(super) fn node_waker(&self) -> Waker {
         match self.wakee {
-            // SAFETY: the node is dropped before the caller's wait returns, and notifiers pass
-            // its waker through `into_owned` before they let go of it.
+            // SAFETY: the node is dropped before the caller's wait returns, and before they let
+            // go of it notifiers use its waker, forget it, or pass it through `into_owned`.
             Wakee::Blocked(caller) => unsafe { caller.lent_unparker() },
             // SAFETY: promised to `new`.
             Wakee::Future(waker) => unsafe { waker.as_ref() }.clone(),

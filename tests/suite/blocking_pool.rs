@@ -58,3 +58,19 @@ fn a_job_that_comes_as_its_thread_retires_still_runs() {
         }
     });
 }
+
+#[test]
+fn a_joiners_waker_can_wait_for_another_job() {
+    limited(|| {
+        let (processor, done) = (processor(1), Count::default());
+        let ((go, gate), handle, report) =
+            (std::sync::mpsc::channel::<()>(), processor.handle(), done.clone());
+        let waker =
+            waker_fn(move || handle.spawn_blocking(|| ()).join().map(|()| report.bump()).unwrap());
+        let mut job = processor.spawn_blocking(move || gate.recv());
+        let mut context = std::task::Context::from_waker(&waker);
+        assert!(std::pin::Pin::new(&mut job).poll(&mut context).is_pending());
+        drop(go);
+        until(|| done.get() == 1);
+    });
+}

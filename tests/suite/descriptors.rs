@@ -254,3 +254,30 @@ fn dropping_one_fd_does_not_make_its_duplicate_block() {
         times_out(|| second.read(&mut [0]));
     });
 }
+
+#[test]
+fn a_call_that_would_block_does_not_hold_up_a_later_one_that_would_not() {
+    on(1, || {
+        let (_reader, mut writer) = pipe().unwrap();
+        with_timeout(ms(5), || writer.write_all(&noise(1 << 20))).unwrap_err();
+        writer.flush().unwrap();
+
+        let (mut near, far) = UnixStream::pair().unwrap();
+        with_timeout(ms(5), || near.write_all(&noise(4 << 20))).unwrap_err();
+        far.shutdown(Shutdown::Read).unwrap();
+        assert_eq!(near.write(b"x").unwrap_err().kind(), ErrorKind::BrokenPipe);
+    });
+}
+
+#[test]
+fn shutting_down_releases_a_writer_that_waits_on_a_unix_stream() {
+    on(1, || {
+        let (near, _far) = UnixStream::pair().unwrap();
+        scope(|s| {
+            let writer = s.spawn(|| io::copy(&mut io::repeat(0), &mut &near));
+            sleep(ms(5)).unwrap();
+            near.shutdown(Shutdown::Write).unwrap();
+            assert_eq!(writer.join().unwrap().unwrap_err().kind(), ErrorKind::BrokenPipe);
+        });
+    });
+}

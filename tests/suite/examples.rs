@@ -7,11 +7,15 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::*;
 
-pub fn example(name: &str) -> Command {
+fn built(name: &str) -> std::path::PathBuf {
     let path =
         std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --examples");
-    Command::new(path)
+    path
+}
+
+pub fn example(name: &str) -> Command {
+    command(built(name), "FIBRANT_EXAMPLE_RUNNER")
 }
 
 fn output_of(command: &mut Command) -> String {
@@ -219,4 +223,23 @@ fn the_proxy_keeps_its_limit_and_drains_on_sigterm() {
 fn idle_connections_are_served() {
     let output = limited(|| output_of(example("idle_connections").arg("100")));
     assert!(output.starts_with("100 idle connections"), "{output}");
+}
+
+/// With `--release` it is also linked with fat LTO.
+#[test]
+fn plugin_works_when_it_is_loaded_with_dlopen() {
+    limited(|| {
+        let path = built(&format!("libplugin{}", std::env::consts::DLL_SUFFIX));
+        let path = std::ffi::CString::new(path.into_os_string().into_encoded_bytes()).unwrap();
+        // SAFETY: the strings end in NUL, and the function has this type.
+        let count_moves: extern "C" fn(u32) -> u32 = unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+            assert!(!library.is_null(), "{:?}", std::ffi::CStr::from_ptr(libc::dlerror()));
+            let function = libc::dlsym(library, c"count_moves".as_ptr());
+            assert!(!function.is_null());
+            std::mem::transmute(function)
+        };
+        // This program's own copy of the crate is running too.
+        assert!(processor(1).run(|| count_moves(20)) >= 20);
+    });
 }

@@ -3,6 +3,7 @@
 mod support;
 
 mod allocations;
+mod auto_traits;
 mod blocking_pool;
 mod bridge;
 mod cancellation;
@@ -11,6 +12,7 @@ mod descriptors;
 mod diagnostics;
 mod examples;
 mod fairness;
+mod faults;
 mod files;
 mod hostile_clients;
 mod lifecycle;

@@ -95,6 +95,11 @@ fn queue_delay_rises_behind_slow_tasks_and_falls_when_idle() {
         until(|| delay() >= ms(20));
         drop(tasks);
         until(|| delay().is_zero());
+
+        let (_release, released) = mpsc::channel::<()>();
+        processor.spawn(move || released.recv());
+        processor.spawn(|| ());
+        until(|| delay() >= ms(20));
     });
 }
 

@@ -185,6 +185,10 @@ fn a_panic_that_nobody_joins_fails_the_run_unless_the_end_caused_it() {
         sleep(HOUR).unwrap();
     });
     assert!(message.contains("nobody joined") && message.contains("unseen"), "{message}");
+    finds(Simulation::new(), || {
+        spawn(|| (spawn(|| panic_with("held until the end")), sleep(FOREVER)));
+        sleep(HOUR).unwrap();
+    });
     limited(|| {
         testing::explore(10, || {
             spawn(|| sleep(FOREVER).unwrap_or_else(|_| panic_with("cancelled")));

@@ -1,6 +1,7 @@
 //! Time limits, child processes and probes.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::AtomicUsize;
@@ -78,6 +79,15 @@ pub fn panic_message<T>(f: impl FnOnce() -> T) -> String {
     text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap()
 }
 
+/// Runs `program` through the words of the environment variable `runner`, such as an emulator.
+pub fn command(program: PathBuf, runner: &str) -> Command {
+    let runner = env::var(runner).unwrap_or_default();
+    let mut words = runner.split_whitespace().map(PathBuf::from).chain([program]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
 pub struct Ended {
     pub status: ExitStatus,
     pub stderr: String,
@@ -93,7 +103,7 @@ pub fn in_child(test: impl FnOnce() + Send + 'static) -> Ended {
         eprintln!("{RAN}");
         std::process::exit(0);
     }
-    let mut child = Command::new(env::current_exe().unwrap())
+    let mut child = command(env::current_exe().unwrap(), "FIBRANT_TEST_RUNNER")
         .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
         .envs([(MARK, "1"), ("RUST_BACKTRACE", "full")])
         .stdout(Stdio::null())
@@ -217,7 +227,7 @@ pub fn migratable() -> fibrant::task::Builder {
 }
 
 /// A new, empty directory, which is removed when this is dropped.
-pub struct TempDir(std::path::PathBuf);
+pub struct TempDir(PathBuf);
 
 impl TempDir {
     pub fn new() -> Self {
@@ -228,11 +238,11 @@ impl TempDir {
         Self(path)
     }
 
-    pub fn join(&self, name: &str) -> std::path::PathBuf {
+    pub fn join(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
-    pub fn fifo(&self, name: &str) -> std::path::PathBuf {
+    pub fn fifo(&self, name: &str) -> PathBuf {
         assert!(Command::new("mkfifo").arg(self.join(name)).status().unwrap().success());
         self.join(name)
     }

@@ -155,6 +155,14 @@ fn long_waits_that_will_end_are_no_deadlock() {
             };
             futures::join!(turn(), turn());
         });
+        processor.spawn(|| {
+            let lock = Mutex::new(());
+            let turn = async || {
+                let _guard = lock.lock_async().await;
+                std::future::pending::<()>().await;
+            };
+            fibrant::wait(futures::future::join(turn(), turn()))
+        });
         until(|| waiting.get() == 1);
         sleep(ms(60)).unwrap();
         plant_deadlock(log, "real");
@@ -198,6 +206,45 @@ fn the_watchdog_of_an_idle_processor_stops_waking() {
             let before = switches();
             thread::sleep(ms(200));
             before.is_some() && switches() == before
+        });
+    });
+}
+
+#[test]
+fn a_lock_that_has_been_released_to_a_stalled_waiter_is_no_deadlock() {
+    alone(|| {
+        static LOCK: Mutex<()> = Mutex::new(());
+        let (log, stalled, other) = (capture_log(), watched(), watched());
+        let ((_release, released), handle) = (mpsc::channel::<()>(), stalled.handle());
+        let joining = Count::default();
+        let report = joining.clone();
+        other.spawn(move || {
+            let guard = LOCK.lock();
+            let waiter = handle.spawn(|| drop(LOCK.lock()));
+            handle.spawn(move || released.recv());
+            until(|| !log.containing(STALL).is_empty());
+            drop(guard);
+            report.bump();
+            waiter.join()
+        });
+        until(|| joining.get() == 1);
+        sleep(ms(60)).unwrap();
+        plant_deadlock(log, "real");
+        assert_eq!(log.containing(DEADLOCK).len(), 1, "{:?}", log.containing(DEADLOCK));
+    });
+}
+
+#[test]
+fn a_parent_that_joins_one_slow_child_after_another_is_a_stall() {
+    alone(|| {
+        let log = capture_log();
+        TaskProcessor::builder().workers(1).watchdog(Some(ms(200))).build().unwrap().run(|| {
+            while log.containing("with the parent that joins it").is_empty() {
+                // Their records exist together, and so differ.
+                for child in [(); 50].map(|()| spawn(|| thread::sleep(ms(10)))) {
+                    child.join().unwrap();
+                }
+            }
         });
     });
 }

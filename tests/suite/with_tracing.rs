@@ -1,6 +1,8 @@
 //! The `tracing` feature.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use fibrant::{sleep, spawn, spawn_async, task, yield_now};
 use tracing::{Instrument, Subscriber, info, instrument};
@@ -103,5 +105,28 @@ fn each_event_is_logged_under_its_own_tasks_spans() {
         events.iter().for_each(|(expected, path)| assert_eq!(expected, path));
         closed.sort();
         assert_eq!(*closed, ["future", "inner", "moving", "other", "outer"]);
+    });
+}
+
+#[test]
+fn a_scope_waits_for_its_children_although_the_subscriber_panics() {
+    struct Panicky;
+
+    impl<S: Subscriber> Layer<S> for Panicky {
+        fn on_exit(&self, _: &tracing::Id, _: Context<'_, S>) {
+            if !ENDED.load(SeqCst) {
+                panic_with("from the subscriber");
+            }
+        }
+    }
+    static ENDED: AtomicBool = AtomicBool::new(false);
+    alone(|| {
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Panicky))
+            .unwrap();
+        processor(1).run(|| {
+            let _span = tracing::info_span!("parent").entered();
+            fibrant::scope(|s| drop(s.spawn(|| sleep(ms(1)).map(|()| ENDED.store(true, SeqCst)))));
+            assert!(ENDED.load(SeqCst));
+        });
     });
 }

@@ -45,7 +45,8 @@ impl Header {
     /// If the task is waiting, what for, and roughly how long ago it last ran. For any thread.
     pub(super) fn wait(&self, now: Deadline) -> Option<(Subject, Duration)> {
         // Relaxed: the answer is only reported.
-        let waits = !self.parked_on.load(Relaxed).is_null() || self.state.load().is_at_rest();
+        let (parked, state) = (!self.parked_on.load(Relaxed).is_null(), self.state.load());
+        let waits = (parked && !state.is_mailed()) || state.is_at_rest();
         waits.then(|| (self.subject.get(), warmth::since_period(self.stamp.load(Relaxed), now)))
     }
 }

@@ -16,6 +16,9 @@ use crate::support::{lock, warn};
 /// A search visits every task, so the next one waits this many times as long as it took.
 const THRIFT: u32 = 200;
 
+/// A search that seems to have taken longer than this was interrupted.
+const LONGEST_SEARCH: Duration = Duration::from_millis(100);
+
 /// The watchdogs of all processors take turns with it.
 static SEARCH: Mutex<Option<Search>> = Mutex::new(None);
 
@@ -38,7 +41,7 @@ pub(super) fn search_if_due(period: Duration) -> Instant {
     let edges = find_edges();
     let known = last.take().map(|last| last.cycles).unwrap_or_default();
     let cycles = find_cycles(&edges);
-    let took = began.elapsed();
+    let took = began.elapsed().min(LONGEST_SEARCH);
     let reports: Vec<_> = cycles.difference(&known).map(|ids| describe(ids, &edges)).collect();
     *last = Some(Search { began, took, cycles });
     drop(last);
@@ -73,8 +76,8 @@ fn find_edges() -> BTreeMap<usize, Edge> {
         .collect();
     // Those that have not run since they were first seen have released nothing meanwhile.
     edges.retain(|(_, task, wait)| task.wait(now) == Some(*wait));
-    // The futures of one async task may well take turns with a lock.
-    edges.retain(|(blocker, task, _)| *blocker != task.id() || !task.is_between_polls());
+    // The futures of one task may well take turns with a lock.
+    edges.retain(|(blocker, task, wait)| *blocker != task.id() || !wait.0.is_polled());
     let keyed = |(blocker, task, (subject, _)): (_, TaskRef, _)| {
         (task.id(), Edge { task, subject, blocker })
     };

@@ -21,7 +21,7 @@ pub(in crate::scheduler) struct Gauges {
     busy: AtomicI64,
     /// In nanoseconds, of the last probe.
     queue_delay: AtomicU64,
-    /// When the probe that is under way began, or zero.
+    /// When the probe that is under way began, or the next one is due. Zero while it is idle.
     probe_start: AtomicU64,
     /// The tasks in its private queues.
     queued: AtomicU32,
@@ -60,6 +60,7 @@ impl Worker {
     pub(in crate::scheduler) fn meter_busy(&self) {
         let busy = &self.gauges().busy;
         busy.store(busy.load(Relaxed).wrapping_sub(doubled(self.now())) | 1, Relaxed);
+        self.gauges().probe_start.store(self.now().as_nanos().max(1), Relaxed);
     }
 
     #[inline]
@@ -83,16 +84,15 @@ impl Worker {
     #[cold]
     fn probe(&self, now: Deadline) {
         let (gauges, queue) = (self.gauges(), &self.peer().queue);
-        let departures = queue.next_ticket().wrapping_sub(queue.len());
         match self.meter.probe.get() {
             None => {
                 self.meter.probe.set(Some(queue.next_ticket()));
                 gauges.probe_start.store(now.as_nanos().max(1), Relaxed);
                 self.publish_lengths();
             }
-            Some(ticket) if departures.wrapping_sub(ticket).cast_signed() >= 0 => {
-                let delay = now.as_nanos().saturating_sub(gauges.probe_start.swap(0, Relaxed));
-                gauges.queue_delay.store(delay, Relaxed);
+            Some(ticket) if !queue.has_older_than(ticket) => {
+                let start = gauges.probe_start.swap(now.plus(PERIOD).as_nanos(), Relaxed);
+                gauges.queue_delay.store(now.as_nanos().saturating_sub(start), Relaxed);
                 self.meter.probe.set(None);
                 self.meter.due.set(now.plus(PERIOD));
             }
@@ -119,9 +119,11 @@ impl Gauges {
         Duration::from_nanos(nanos.max(0).cast_unsigned())
     }
 
-    pub(super) fn queue_delay(&self, now: Deadline) -> Duration {
+    /// A worker that is stuck does not get to begin its probe, and has been late since it was due.
+    pub(super) fn queue_delay(&self, now: Deadline, has_queue: bool) -> Duration {
         let start = self.probe_start.load(Relaxed);
-        let so_far = if start == 0 { 0 } else { now.as_nanos().saturating_sub(start) };
+        let so_far =
+            if start == 0 || !has_queue { 0 } else { now.as_nanos().saturating_sub(start) };
         Duration::from_nanos(self.queue_delay.load(Relaxed).max(so_far))
     }
 

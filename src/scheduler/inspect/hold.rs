@@ -5,12 +5,14 @@
 //! has to see the other, which takes a fence on both sides. The inspector pays for both, with a
 //! system call that has every thread of the process execute one.
 
+#![forbid(unsafe_code)]
+
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use crate::context::FiberPtr;
-use crate::scheduler::{Kind, Switch, TaskPtr};
+use crate::scheduler::{Kind, Switch, TaskPtr, TaskRef};
 use crate::support::os::fence_all_threads;
 use crate::support::{Backoff, lock};
 
@@ -19,8 +21,8 @@ const BATCH: usize = 32;
 
 /// Calls `visit` with the index and the fiber of each of `tasks` that waits on a stack. The fiber
 /// stays suspended during the call, which must not wait for any task.
-pub(crate) fn visit_stacks(tasks: &[TaskPtr], mut visit: impl FnMut(usize, FiberPtr<Switch>)) {
-    struct Held<'a>(&'a [TaskPtr]);
+pub(crate) fn visit_stacks(tasks: &[&TaskRef], mut visit: impl FnMut(usize, FiberPtr<Switch>)) {
+    struct Held<'a>(&'a [&'a TaskRef]);
 
     impl Drop for Held<'_> {
         fn drop(&mut self) {
@@ -30,6 +32,8 @@ pub(crate) fn visit_stacks(tasks: &[TaskPtr], mut visit: impl FnMut(usize, Fiber
 
     static INSPECTOR: Mutex<()> = Mutex::new(());
     let _alone = lock(&INSPECTOR);
+    // The first call in a process takes milliseconds, for which nothing should be held.
+    fence_all_threads();
     for (first, batch) in (0..).step_by(BATCH).zip(tasks.chunks(BATCH)) {
         let _held = Held(batch);
         let states: Vec<_> = batch.iter().map(|task| task.state.hold()).collect();

@@ -63,6 +63,7 @@ impl Processor {
     fn metrics_of(&self, peer: &Peer) -> WorkerMetrics {
         let (tally, gauges) = (&peer.tally, &peer.tally.gauges);
         let (stacks_in_use, stacks_pooled) = gauges.stacks();
+        let queue_length = peer.queue.len() + gauges.queued();
         WorkerMetrics {
             tasks_alive: peer.load.roster.len().into(),
             tasks_started: tally.started.get(),
@@ -70,8 +71,8 @@ impl Processor {
             tasks_shed: tally.shed.get() + tally.shed_on_injection.get(),
             tasks_out_of_stacks: tally.out_of_stacks.get(),
             steals: tally.steals.get(),
-            queue_length: (peer.queue.len() + gauges.queued()).into(),
-            queue_delay: gauges.queue_delay(self.now()),
+            queue_length: queue_length.into(),
+            queue_delay: gauges.queue_delay(self.now(), queue_length > 0),
             busy_time: gauges.busy_time(|| self.now()),
             stacks_in_use: stacks_in_use.try_into().unwrap_or(0),
             stacks_pooled: stacks_pooled.into(),

@@ -1,4 +1,4 @@
-//! The two words of a worker's own state that other threads may read.
+//! The words of a worker's own state that other threads may read.
 
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
@@ -13,37 +13,56 @@ use crate::support::lock;
 #[repr(C)]
 pub(in crate::scheduler) struct Pulse {
     /// The task that is running, unless the scheduler is.
-    task: AtomicPtr<Header>,
+    pub(in crate::scheduler) task: TaskCell,
+    /// The task on whose stack that one was started, by a join.
+    pub(in crate::scheduler) host: TaskCell,
     /// Wraps. It is brought up to date after each lap.
     slices: AtomicU32,
 }
 
-impl Pulse {
+/// A task that the worker itself may follow, and others may only compare.
+#[derive(Default)]
+#[repr(transparent)]
+pub(in crate::scheduler) struct TaskCell(AtomicPtr<Header>);
+
+impl TaskCell {
     /// For the worker itself.
     #[inline(always)]
-    pub(in crate::scheduler) fn task(&self) -> Option<TaskPtr> {
-        // SAFETY: null, or a task that is running.
-        NonNull::new(self.task.load(Relaxed))
-            .map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) })
+    pub(in crate::scheduler) fn get(&self) -> Option<TaskPtr> {
+        // SAFETY: null, or a task that the worker is in the middle of running.
+        NonNull::new(self.0.load(Relaxed)).map(|task| unsafe { TaskPtr::from_raw(task.as_ptr()) })
     }
 
     #[inline(always)]
-    pub(in crate::scheduler) fn set_task(&self, task: Option<TaskPtr>) {
-        self.task.store(task.map_or(ptr::null_mut(), TaskPtr::as_raw), Relaxed);
+    pub(in crate::scheduler) fn set(&self, task: Option<TaskPtr>) {
+        self.0.store(task.map_or(ptr::null_mut(), TaskPtr::as_raw), Relaxed);
     }
 
+    fn id(&self) -> Option<usize> {
+        NonNull::new(self.0.load(Relaxed)).map(|task| task.addr().get())
+    }
+}
+
+impl Pulse {
     #[inline(always)]
     pub(in crate::scheduler) fn add_slices(&self, slices: u32) {
         self.slices.store(self.slices.load(Relaxed).wrapping_add(slices), Relaxed);
     }
 }
 
-/// One reading of a [`Pulse`]. Two that are equal are, in all likelihood, of the same slice.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// One reading of a [`Pulse`], with tasks as their [ids](TaskPtr::id).
+#[derive(Clone, Copy, Default)]
 pub(super) struct Beat {
-    /// An [id](TaskPtr::id).
     pub(super) task: Option<usize>,
+    pub(super) host: Option<usize>,
     slices: u32,
+}
+
+impl Beat {
+    /// In all likelihood.
+    pub(super) fn is_same_slice(self, other: Self) -> bool {
+        (self.host.or(self.task), self.slices) == (other.host.or(other.task), other.slices)
+    }
 }
 
 /// Where other threads find a worker's pulse, which lives on its thread's stack.
@@ -70,7 +89,8 @@ impl PulseSlot {
         let _locked = lock(&self.lock);
         // SAFETY: the pulse cannot be taken back while we hold the lock, and is all atomics.
         unsafe { self.pulse.load(Relaxed).as_ref() }.map_or_else(Beat::default, |pulse| Beat {
-            task: NonNull::new(pulse.task.load(Relaxed)).map(|task| task.addr().get()),
+            task: pulse.task.id(),
+            host: pulse.host.id(),
             slices: pulse.slices.load(Relaxed),
         })
     }

@@ -31,5 +31,10 @@ pub(crate) fn unregister(processor: &Processor) {
 
 /// The oldest first.
 pub(crate) fn processors() -> Vec<Arc<Processor>> {
-    lock(&RUNNING).processors.clone()
+    lock(&RUNNING)
+        .processors
+        .iter()
+        .filter(|processor| !processor.is_inherited())
+        .cloned()
+        .collect()
 }

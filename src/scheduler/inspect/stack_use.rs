@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Mutex;
 
 use super::visit_stacks;
-use crate::scheduler::{Processor, TaskPtr};
+use crate::scheduler::Processor;
 use crate::support::lock;
 
 type Site = &'static Location<'static>;
@@ -28,8 +28,7 @@ impl Processor {
     pub(crate) fn stack_use(&self) -> HashMap<Site, (usize, usize)> {
         if self.config.measure_stacks {
             let entries = self.census();
-            let tasks: Vec<TaskPtr> =
-                entries.iter().filter_map(|e| e.task.as_deref()).copied().collect();
+            let tasks: Vec<_> = entries.iter().filter_map(|entry| entry.task.as_ref()).collect();
             visit_stacks(&tasks, |index, fiber| {
                 // SAFETY: the fiber is valid during the visit.
                 let (depth, size) = unsafe { (fiber.depth(), fiber.spec().size) };

@@ -101,14 +101,19 @@ impl Processor {
         for (worker, (peer, trace)) in self.peers.iter().zip(traces).enumerate() {
             // In this order, so that a worker that falls idle in between shows in its beat.
             let (busy, beat) = (peer.is_busy(), peer.pulse.read());
-            active |= busy || beat != trace.beat;
-            let repeats = if beat == trace.beat { trace.repeats.saturating_add(1) } else { 0 };
+            let unchanged = beat.is_same_slice(trace.beat);
+            active |= busy || !unchanged;
+            let repeats = if unchanged { trace.repeats.saturating_add(1) } else { 0 };
             *trace = Trace { beat, repeats };
             if repeats == LOOKS
-                && let Some(entry) = self.running_on(worker).filter(|e| Some(e.id) == beat.task)
+                && let Some(entry) = self.running_on(worker)
+                && beat.task.is_some()
+                && peer.pulse.read().is_same_slice(beat)
             {
+                let with =
+                    if beat.host.is_some() { ", with the parent that joins it," } else { "" };
                 warn(format_args!(
-                    "{} has held worker {worker} of processor '{}' for over {limit:?}, and the \
+                    "{}{with} has held worker {worker} of processor '{}' for over {limit:?}, and the \
                      tasks that have started there cannot run; a call that blocks belongs in \
                      spawn_blocking, and a loop that computes needs a checkpoint",
                     entry.label(),
