@@ -175,7 +175,13 @@ impl<M: Copy> FiberPtr<M> {
         let (stack, spare) = unsafe { (&self.0.as_ref().stack, spare.0.0.as_ref().bounds) };
         let addresses = stack.bottom().addr().get()..stack.top().addr().get();
         let mut on_this_stack = || {
-            if room_below(&addresses) >= ROOM_FOR_A_VISIT {
+            if room_below(&addresses) < ROOM_FOR_A_VISIT {
+                return;
+            }
+            // With its sanitizer support, corosensei does not link one stack's frames to another's.
+            if cfg!(fibrant_asan) {
+                f(addresses.clone());
+            } else {
                 corosensei::on_stack(spare, || f(addresses.clone()));
             }
         };

@@ -123,7 +123,7 @@ pub const SUBJECTS: &[fn(usize) -> Subject] = &[
         )
     },
     |_| {
-        let rcu = keep(Rcu::new(()));
+        let rcu = keep(Rcu::new(0u8));
         let held = Held::new(rcu.write());
         let subject = subject!(
             "Rcu",
