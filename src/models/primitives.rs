@@ -9,6 +9,7 @@ use loom::future::block_on;
 
 use super::{Data, check, check_on, thread};
 use crate::sync::{Event, Mutex, RwLock, channel};
+use crate::wait::WaitList;
 
 /// Polls `future` once, and gives it up.
 fn try_once<F: Future>(future: F) -> Option<F::Output> {
@@ -28,7 +29,13 @@ fn a_batch_of_waiters_is_notified_while_one_leaves() {
             block_on(stayer.wait_async());
             theirs.get()
         });
-        let leaver = thread(move || try_once(leaver.wait_async()));
+        let leaver = thread(move || {
+            let mut wait = pin!(leaver.wait_async());
+            try_once(&mut wait);
+            loom::thread::yield_now();
+        });
+        // The others go first unless they are pre-empted.
+        loom::thread::yield_now();
         data.increment();
         event.set();
         assert_eq!(stayer.join().unwrap(), 1);
@@ -41,18 +48,29 @@ fn a_notification_passes_from_a_waiter_that_leaves_to_the_next() {
     check(|| {
         explore();
         let (tx, rx) = channel::unbounded();
-        let (quitter, stayer) = (rx.clone(), rx);
-        let stayer = thread(move || block_on(stayer.recv_async()));
-        let again = tx.clone();
-        let quitter = thread(move || {
-            if let Some(message) = try_once(quitter.recv_async()) {
-                again.try_send(message.unwrap()).unwrap();
-            }
-            quitter
-        });
-        tx.try_send(7).unwrap();
+        let (quitter, sender) = (rx.clone(), tx.clone());
+        let mut first = Box::pin(quitter.recv_async());
+        assert!(try_once(&mut first).is_none());
+        let stayer = thread(move || block_on(rx.recv_async()));
+        let sender = thread(move || sender.try_send(7).unwrap());
+        // The others go first unless they are pre-empted.
+        loom::thread::yield_now();
+        drop(first);
         assert_eq!(stayer.join().unwrap(), Ok(7));
-        quitter.join().unwrap();
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_wait_list_guards_its_state() {
+    check(|| {
+        explore();
+        let list = Arc::new(WaitList::new(Data::default()));
+        let theirs = Arc::clone(&list);
+        let other = thread(move || theirs.lock().increment());
+        list.lock().increment();
+        other.join().unwrap();
+        assert_eq!(list.lock().get(), 2);
     });
 }
 

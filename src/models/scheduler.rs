@@ -69,8 +69,13 @@ fn an_async_task_is_woken_as_it_falls_asleep() {
 fn a_task_is_cancelled_as_it_falls_asleep() {
     for builder in [Builder::new, migratable] {
         check_on(1, move |processor| {
-            let task = builder().critical().spawn_on(processor, || Event::new().wait());
-            explore();
+            let (started, has_started) = mpsc::channel();
+            let task = builder().spawn_on(processor, move || {
+                explore();
+                started.send(()).unwrap();
+                Event::new().wait()
+            });
+            has_started.recv().unwrap();
             task.cancel();
             assert_eq!(block_on(task).unwrap(), Err(WaitError::Cancelled));
         });
@@ -126,21 +131,23 @@ fn the_child_of_a_task_that_holds_its_worker_is_stolen() {
 
 #[test]
 fn a_join_and_a_thief_want_the_same_child() {
-    check(|| {
-        let processor = processor(2);
-        let parent = processor.spawn(|| {
-            let data = Data::default();
-            let theirs = data.clone();
-            explore();
-            let child = spawn(move || theirs.increment());
-            // A thief takes only what it has seen before.
-            loom::thread::yield_now();
-            child.join().unwrap();
-            stop_exploring();
-            data.get()
+    // A thief takes only what it has seen before, so it needs some turns first.
+    for turns in 1..6 {
+        check(move || {
+            let processor = processor(2);
+            let parent = processor.spawn(move || {
+                let data = Data::default();
+                let theirs = data.clone();
+                let child = spawn(move || theirs.increment());
+                (0..turns).for_each(|_| loom::thread::yield_now());
+                explore();
+                child.join().unwrap();
+                stop_exploring();
+                data.get()
+            });
+            assert_eq!(block_on(parent).unwrap(), 1);
         });
-        assert_eq!(block_on(parent).unwrap(), 1);
-    });
+    }
 }
 
 #[test]
