@@ -4,4 +4,5 @@ mod rounds;
 mod server;
 
 pub use rounds::{Round, medians};
-pub use server::{Server, become_client, become_server};
+#[allow(unused_imports, reason = "not every benchmark uses all")]
+pub use server::{Server, become_client, become_server, cpu_time};

@@ -48,7 +48,7 @@ pub fn become_client() {
     pin_to_core(1);
 }
 
-fn cpu_time(process: u32) -> Duration {
+pub fn cpu_time(process: u32) -> Duration {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
     // SAFETY: both pointers are to locals.
     unsafe {

@@ -1,35 +1,34 @@
-//! A server's CPU time for each 64-byte request. Each server is a process of its own, on one core,
-//! and the client is on another.
+//! A server's CPU time for each request. Each server is a process of its own, on one core, and the
+//! client is on another.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use mio::{Events, Interest, Poll, Token};
-
-use crate::common::{Round, Server, become_client, become_server, medians};
+use crate::common::{Round, Server, become_client, medians};
 use crate::harness::Filter;
 
 const SERVERS: [&str; 6] = ["tokio", "tokio-local", "may", "mio", "fibrant", "fibrant-async"];
-/// Many short ones, since the servers differ by less than the machine drifts in a second.
-const ROUNDS: usize = 41;
-const CONNECTIONS: usize = 100;
-const REQUEST: [u8; 64] = [7; 64];
-const BUFFER: usize = 4096;
-const ANY_PORT: &str = "127.0.0.1:0";
 
 /// Sends requests, and says how many.
 type Load = fn(&[TcpStream]) -> usize;
 
+/// Each with its connections and rounds. Many short rounds, since the servers differ by less than
+/// the machine drifts in a second.
+const LOADS: [(&str, usize, usize, Load); 5] = [
+    ("saturated", 100, 41, |clients| saturate(clients, 64, 100)),
+    ("1,000 each second", 100, 41, trickle),
+    ("1 connection", 1, 21, |clients| saturate(clients, 64, 1000)),
+    ("9,000 connections", 9000, 5, |clients| saturate(clients, 64, 3)),
+    ("64 KiB requests", 100, 21, |clients| saturate(clients, 64 << 10, 5)),
+];
+
 pub fn run(filter: &Filter) {
-    if !filter.admits("echo", "echo") {
+    let loads: Vec<_> = LOADS.into_iter().filter(|load| filter.admits("echo", load.0)).collect();
+    if loads.is_empty() {
         return;
     }
-    let servers = SERVERS.map(Server::start).map(|server| {
-        ([(); CONNECTIONS].map(|()| TcpStream::connect(server.address).unwrap()), server)
-    });
-    become_client();
     println!("\necho, workers: 1. Server CPU nanoseconds for each request.\n");
     println!(
         "|                   |  tokio |    may | bare mio | fibrant | ratio |  async | ratio | target |"
@@ -37,12 +36,22 @@ pub fn run(filter: &Filter) {
     println!(
         "| ----------------- | -----: | -----: | -------: | ------: | ----: | -----: | ----: | -----: |"
     );
-    let loads: [(_, Load); 2] = [("saturated", saturate), ("1,000 each second", trickle)];
-    for (name, load) in loads {
-        let mut rounds = servers.each_ref().map(|(clients, server)| {
-            Box::new(move || server.cost_of(|| load(clients))) as Round<'_>
+    raise_descriptor_limit();
+    let servers = SERVERS.map(Server::start);
+    become_client();
+    for (name, connections, rounds, load) in loads {
+        let mut contenders = servers.each_ref().map(|server| -> Round<'_> {
+            // Six times the most would be more descriptors than a process may have.
+            let kept = (connections <= 100).then(|| connect(server, connections));
+            Box::new(move || match &kept {
+                Some(clients) => server.cost_of(|| load(clients)),
+                None => {
+                    let clients = connect(server, connections);
+                    server.cost_of(|| load(&clients))
+                }
+            })
         });
-        let [multi, local, may, mio, closure, future] = medians(ROUNDS, &mut rounds)[..] else {
+        let [multi, local, may, mio, closure, future] = medians(rounds, &mut contenders)[..] else {
             unreachable!()
         };
         let tokio = multi.min(local);
@@ -54,136 +63,49 @@ pub fn run(filter: &Filter) {
     }
 }
 
-/// Keeps a request in flight on every connection.
-fn saturate(connections: &[TcpStream]) -> usize {
-    const LAPS: usize = 100;
-    connections.iter().for_each(send);
-    for lap in 1..=LAPS {
-        for connection in connections {
-            receive(connection);
-            if lap < LAPS {
-                send(connection);
+fn raise_descriptor_limit() {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a local.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits);
+        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limits.rlim_max, ..limits });
+    }
+}
+
+/// Each has had a request answered.
+pub fn connect(server: &Server, count: usize) -> Vec<TcpStream> {
+    let connect = |_| {
+        let client = TcpStream::connect(server.address).unwrap();
+        client.set_nodelay(true).unwrap();
+        // Or the ports would run out.
+        socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO)).unwrap();
+        saturate(std::slice::from_ref(&client), 64, 1);
+        client
+    };
+    (0..count).map(connect).collect()
+}
+
+/// Keeps a request of `size` bytes in flight on every connection.
+pub fn saturate(connections: &[TcpStream], size: usize, laps: usize) -> usize {
+    let (request, mut reply) = (vec![7; size], vec![0; size]);
+    connections.iter().for_each(|mut connection| connection.write_all(&request).unwrap());
+    for lap in 1..=laps {
+        for mut connection in connections {
+            connection.read_exact(&mut reply).unwrap();
+            assert_eq!(reply, request);
+            if lap < laps {
+                connection.write_all(&request).unwrap();
             }
         }
     }
-    LAPS * connections.len()
+    laps * connections.len()
 }
 
 fn trickle(connections: &[TcpStream]) -> usize {
-    const REQUESTS: usize = 100;
     let start = Instant::now();
-    for (sent, connection) in (0..).zip(connections.iter().cycle().take(REQUESTS)) {
+    for (sent, connection) in (0..).zip(connections.chunks(1)) {
         thread::sleep(Duration::from_millis(sent).saturating_sub(start.elapsed()));
-        send(connection);
-        receive(connection);
+        saturate(connection, 64, 1);
     }
-    REQUESTS
-}
-
-fn send(mut connection: &TcpStream) {
-    connection.write_all(&REQUEST).unwrap();
-}
-
-fn receive(mut connection: &TcpStream) {
-    let mut reply = [0; REQUEST.len()];
-    connection.read_exact(&mut reply).unwrap();
-    assert_eq!(reply, REQUEST);
-}
-
-pub fn serve(kind: &str) {
-    become_server();
-    let fibrant = || fibrant::TaskProcessor::builder().workers(1).build().unwrap();
-    match kind {
-        "tokio" => serve_tokio(tokio::runtime::Builder::new_multi_thread()),
-        "tokio-local" => serve_tokio(tokio::runtime::Builder::new_current_thread()),
-        "may" => serve_may(),
-        "mio" => serve_mio(),
-        "fibrant" => {
-            fibrant().run(|| serve_fibrant(|stream| drop(fibrant::spawn(|| echo(stream)))))
-        }
-        "fibrant-async" => {
-            fibrant()
-                .run(|| serve_fibrant(|stream| drop(fibrant::spawn_async(echo_async(stream)))));
-        }
-        _ => panic!("no server is called {kind}"),
-    }
-}
-
-fn echo(mut stream: impl Read + Write) {
-    let mut buffer = [0; BUFFER];
-    while let Ok(count @ 1..) = stream.read(&mut buffer) {
-        stream.write_all(&buffer[..count]).unwrap();
-    }
-}
-
-async fn echo_async(stream: fibrant::net::TcpStream) {
-    let mut buffer = [0; BUFFER];
-    while let Ok(count @ 1..) = stream.read_async(&mut buffer).await {
-        stream.write_all_async(&buffer[..count]).await.unwrap();
-    }
-}
-
-fn serve_fibrant(handle: fn(fibrant::net::TcpStream)) {
-    let listener = fibrant::net::TcpListener::bind(ANY_PORT).unwrap();
-    println!("{}", listener.local_addr().unwrap());
-    listener.incoming().map(Result::unwrap).for_each(handle);
-}
-
-fn serve_tokio(mut flavour: tokio::runtime::Builder) {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    let runtime = flavour.worker_threads(1).enable_all().build().unwrap();
-    let server = runtime.spawn(async {
-        let listener = tokio::net::TcpListener::bind(ANY_PORT).await.unwrap();
-        println!("{}", listener.local_addr().unwrap());
-        while let Ok((mut stream, _)) = listener.accept().await {
-            tokio::spawn(async move {
-                let mut buffer = [0; BUFFER];
-                while let Ok(count @ 1..) = stream.read(&mut buffer).await {
-                    stream.write_all(&buffer[..count]).await.unwrap();
-                }
-            });
-        }
-    });
-    runtime.block_on(server).unwrap();
-}
-
-fn serve_may() {
-    may::config().set_workers(1);
-    let server = crate::may_tasks::spawn(|| {
-        let listener = may::net::TcpListener::bind(ANY_PORT).unwrap();
-        println!("{}", listener.local_addr().unwrap());
-        for stream in listener.incoming() {
-            crate::may_tasks::spawn(|| echo(stream.unwrap()));
-        }
-    });
-    server.join().unwrap();
-}
-
-/// The floor: one read and one write for each event, and nothing else.
-fn serve_mio() {
-    const LISTENER: Token = Token(usize::MAX);
-    let mut poll = Poll::new().unwrap();
-    let mut listener = mio::net::TcpListener::bind(ANY_PORT.parse().unwrap()).unwrap();
-    poll.registry().register(&mut listener, LISTENER, Interest::READABLE).unwrap();
-    println!("{}", listener.local_addr().unwrap());
-    let (mut events, mut streams) = (Events::with_capacity(1024), Vec::new());
-    let mut buffer = [0; BUFFER];
-    loop {
-        poll.poll(&mut events, None).unwrap();
-        for event in &events {
-            if event.token() == LISTENER {
-                while let Ok((mut stream, _)) = listener.accept() {
-                    let token = Token(streams.len());
-                    poll.registry().register(&mut stream, token, Interest::READABLE).unwrap();
-                    streams.push(stream);
-                }
-                continue;
-            }
-            let stream: &mut mio::net::TcpStream = &mut streams[event.token().0];
-            match stream.read(&mut buffer) {
-                Ok(count) => stream.write_all(&buffer[..count]).unwrap(),
-                Err(error) => assert_eq!(error.kind(), ErrorKind::WouldBlock),
-            }
-        }
-    }
+    connections.len()
 }

@@ -25,14 +25,18 @@ impl Filter {
 /// All with default settings but for the worker count.
 pub struct Runtimes {
     pub workers: usize,
-    fibrant: TaskProcessor,
+    pub fibrant: TaskProcessor,
     /// The multi-thread flavour, and at one worker the current-thread one too.
-    tokio: Vec<Runtime>,
+    pub tokio: Vec<Runtime>,
 }
 
 impl Runtimes {
     pub fn new(workers: usize) -> Self {
         may::config().set_workers(workers);
+        Self::without_may(workers)
+    }
+
+    pub fn without_may(workers: usize) -> Self {
         let mut flavours = vec![Builder::new_multi_thread()];
         flavours.extend((workers == 1).then(Builder::new_current_thread));
         let build = |mut flavour: Builder| flavour.worker_threads(workers).enable_all().build();
@@ -61,16 +65,40 @@ impl Runtimes {
         self.tokio.iter().map(round).collect()
     }
 
+    /// For workloads that give their own figure.
+    pub fn figures<T: Workload, F: Workload>(
+        &self,
+        name: &'static str,
+        (on_tokio, closure, future): Flavours<T, F>,
+        figure: fn(&dyn Fn() -> u64) -> f64,
+    ) -> Row<'_> {
+        let round = |tokio| -> Round<'_> {
+            let tokio: &Runtime = tokio;
+            Box::new(move || figure(&|| tokio.block_on(tokio.spawn(on_tokio())).unwrap()))
+        };
+        let run_future = move || self.fibrant.spawn_async(future()).join().unwrap();
+        Row {
+            name,
+            tokio: self.tokio.iter().map(round).collect(),
+            may: None,
+            closure: (Box::new(move || figure(&|| self.fibrant.run(closure))), 1.0),
+            future: (Box::new(move || figure(&run_future)), 1.0),
+        }
+    }
+
     pub fn may(&self, workload: fn() -> u64) -> Round<'_> {
         Box::new(move || crate::may_tasks::spawn(move || timed(workload)).join().unwrap())
     }
 }
 
+/// A workload for tokio, for closure tasks and for async tasks.
+pub type Flavours<T, F> = (fn() -> T, fn() -> u64, fn() -> F);
+
 pub trait Workload: Future<Output = u64> + Send + 'static {}
 
 impl<F: Future<Output = u64> + Send + 'static> Workload for F {}
 
-fn timed(workload: impl FnOnce() -> u64) -> f64 {
+pub fn timed(workload: impl FnOnce() -> u64) -> f64 {
     let start = Instant::now();
     let operations = workload();
     start.elapsed().as_nanos() as f64 / operations as f64

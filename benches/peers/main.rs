@@ -7,8 +7,11 @@ mod closure_tasks;
 mod common;
 mod echo;
 mod harness;
+mod latency;
 mod may_tasks;
+mod outside;
 mod primitives;
+mod servers;
 mod sizes;
 mod workloads;
 
@@ -21,13 +24,14 @@ fn main() {
     let arguments: Vec<String> = env::args().skip(1).filter(|a| !a.starts_with("--")).collect();
     let value = |key| arguments.iter().find_map(|a| a.strip_prefix(key));
     if let Some(server) = value("serve=") {
-        return echo::serve(server);
+        return servers::serve(server);
     }
     let filter = Filter(arguments.iter().filter(|a| !a.contains('=')).cloned().collect());
     if let Some(workers) = value("workers=") {
         let runtimes = Runtimes::new(workers.parse().expect("workers=N takes a number"));
         workloads::run(&runtimes, &filter);
-        return primitives::run(&runtimes, &filter);
+        primitives::run(&runtimes, &filter);
+        return outside::run(&runtimes, &filter);
     }
     // `cargo test --all-targets` builds this without optimisation, and times would mean nothing.
     if !env::args().any(|argument| argument == "--bench") {
@@ -39,5 +43,12 @@ fn main() {
             Command::new(env::current_exe().unwrap()).arg(workers).args(&arguments).status();
         assert!(status.unwrap().success());
     }
+    // More workers than cores.
+    if filter.admits("oversubscribed", "oversubscribed") {
+        let status =
+            Command::new(env::current_exe().unwrap()).args(["workers=8", "workloads"]).status();
+        assert!(status.unwrap().success());
+    }
     echo::run(&filter);
+    latency::run(&filter);
 }

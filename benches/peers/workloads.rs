@@ -47,5 +47,9 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         rows.push(row!("pipeline", pipeline, None, 1.9, 1.0));
         rows.push(row!("skew", skew, Some(may_tasks::skew), 0.9, 0.98));
     }
+    // With more workers, the aim is only not to lose.
+    for row in rows.iter_mut().filter(|_| on.workers > 2) {
+        (row.may, row.closure.1, row.future.1) = (None, 1.0, 1.0);
+    }
     print_table("workloads", ROUNDS, on, filter, rows);
 }

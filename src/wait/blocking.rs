@@ -11,6 +11,7 @@ use super::exports::WaitError;
 use super::node::Node;
 use super::signal::{Signal, thread_unparker};
 use super::strategy::Wakee;
+use super::thread_spin::spin_until;
 use super::{Caller, Deadline, WaitStrategy, Waiter, WakeupSource};
 use crate::reactor::Timer;
 use crate::scheduler::{Subject, Switch, TaskPtr, Worker, waker};
@@ -187,6 +188,9 @@ impl<'w> Sleep<'w> {
             && let Some(job) = self.caller.record()
         {
             job.wake_on_cancel(&thread_unparker());
+        }
+        if !self.deadline.is_reached() {
+            spin_until(|| self.node.is_notified() || self.is_signalled() || self.is_cancelled());
         }
         loop {
             let remaining = self.deadline.remaining();

@@ -48,6 +48,7 @@ pub mod select;
 mod signal;
 mod sleep;
 mod strategy;
+mod thread_spin;
 
 pub use checked::{wait_async, wait_for, wait_uninterruptibly, wait_until};
 pub use list::{WaitList, WaitListGuard};

@@ -266,5 +266,5 @@ fn a_panics_backtrace_runs_through_the_task_and_into_its_worker() {
         assert!(task.unwrap_err().is_panic());
     });
     let (_, below) = stderr.split_once("recognisable_panic").expect(&stderr);
-    assert!(below.contains("Worker::serve"), "{stderr}");
+    assert!(below.contains("run_laps"), "{stderr}");
 }

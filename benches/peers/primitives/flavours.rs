@@ -53,6 +53,17 @@ macro_rules! fibrant_basics {
     };
 }
 
+/// What the two async flavours have in common.
+macro_rules! async_basics {
+    () => {
+        use std::convert::{identity as outcome, identity as foreign};
+
+        fn spawn_value<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+            spawn(async { f() })
+        }
+    };
+}
+
 #[expect(unused_mut, reason = "tokio's receivers need it")]
 pub mod blocking {
     use std::io::Write;
@@ -67,13 +78,26 @@ pub mod blocking {
     fibrant_basics!();
     super::super::rows::rows!();
     super::super::io_rows::rows!();
+    super::super::shape_rows::rows!();
 
     fn spawn(body: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         fibrant::spawn(|| body.now_or_never().unwrap())
     }
 
-    async fn outcome(task: JoinHandle<()>) -> Result<(), fibrant::JoinError> {
+    fn spawn_value<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        fibrant::spawn(f)
+    }
+
+    async fn outcome<T>(task: JoinHandle<T>) -> Result<T, fibrant::JoinError> {
         task.join()
+    }
+
+    async fn foreign<F: Future>(future: F) -> F::Output {
+        fibrant::wait(future).unwrap()
+    }
+
+    async fn sleep_until(due: Instant) {
+        fibrant::sleep_until(due).unwrap();
     }
 
     async fn yield_now() {
@@ -116,7 +140,9 @@ pub mod blocking {
 
 #[expect(unused_mut, reason = "tokio's receivers need it")]
 pub mod on_fibrant {
-    use fibrant::{spawn_async as spawn, yield_now_async as yield_now};
+    use fibrant::{
+        sleep_until_async as sleep_until, spawn_async as spawn, yield_now_async as yield_now,
+    };
 
     macro_rules! op {
         ($on:ident.$call:ident | $twin:ident($($argument:expr),*)) => { $on.$twin($($argument),*).await };
@@ -126,10 +152,9 @@ pub mod on_fibrant {
     fibrant_basics!();
     super::super::rows::rows!();
     super::super::io_rows::rows!();
+    super::super::shape_rows::rows!();
 
-    fn outcome(task: JoinHandle<()>) -> JoinHandle<()> {
-        task
-    }
+    async_basics!();
 
     async fn initialise(cell: &OnceCell<()>, init: impl Future<Output = ()>) {
         cell.get_or_init_async(|| init).await;
@@ -192,6 +217,13 @@ pub mod on_tokio {
 
     super::super::rows::rows!();
     super::super::io_rows::rows!();
+    super::super::shape_rows::rows!();
+
+    async_basics!();
+
+    fn sleep_until(due: Instant) -> tokio::time::Sleep {
+        tokio::time::sleep_until(due.into())
+    }
 
     tokio::task_local!(static LOCAL: Cell<u64>);
 

@@ -1,12 +1,14 @@
-//! The tables of the primitives, the task lifecycle and I/O. The target is never to lose to tokio.
+//! The tables of the primitives, the task lifecycle, other shapes and I/O. The target is never to lose to tokio.
 
 mod flavours;
 mod io_rows;
 mod rows;
+mod shape_rows;
 
 use futures::FutureExt;
 
 use self::flavours::{blocking, on_fibrant, on_tokio};
+use crate::common::cpu_time;
 use crate::harness::{Filter, ROUNDS, Row, Runtimes, print_table};
 
 pub fn run(on: &Runtimes, filter: &Filter) {
@@ -66,6 +68,33 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "spawn_blocking, 100" => blocking_jobs(100),
     };
     print_table("lifecycle", ROUNDS, on, filter, lifecycle);
+    let shapes = rows! {
+        "spawn 10" => batches(10),
+        "spawn 100,000" => batches(100_000),
+        "100,000 wait" => many_waiting(),
+        "4 KiB tasks" => large_tasks(),
+        "1 KiB messages" => large_messages(),
+        "foreign futures" => foreign_futures(),
+    };
+    print_table("shapes", ROUNDS, on, filter, shapes);
+    let timers = || {
+        let closure: fn() -> u64 = || blocking::timers_that_fire().now_or_never().unwrap();
+        (
+            on_tokio::timers_that_fire as fn() -> _,
+            closure,
+            on_fibrant::timers_that_fire as fn() -> _,
+        )
+    };
+    let cpu = |run: &dyn Fn() -> u64| {
+        let before = cpu_time(std::process::id());
+        run();
+        (cpu_time(std::process::id()) - before).as_nanos() as f64 / *shape_rows::MANY as f64
+    };
+    let timers = vec![
+        on.figures("100,000 timers, CPU", timers(), cpu),
+        on.figures("99% are late by", timers(), |run| run() as f64),
+    ];
+    print_table("timers", 3, on, filter, timers);
     let io = rows! {
         "accept and close" => accept_and_close(),
         "UDP round trip" => udp(),
