@@ -1,14 +1,11 @@
-//! Running one task: lending it a stack, switching to it, and filing it by how it came back.
+//! Running one task: switching to it, and filing it by how it came back.
 
-use std::pin::Pin;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::placement::BUDGET;
-use super::{CancelReason, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Worker, waker};
-use crate::context::{Fiber, FiberPtr};
-use crate::reactor::Timer;
+use super::{Kind, Switch, TaskPtr, TaskRef, Worker};
+use crate::context::FiberPtr;
 
 /// A task that runs straight after the current one, on what is left of its budget. This is what
 /// makes async fork-join depth first.
@@ -125,92 +122,6 @@ impl Worker {
         }
     }
 
-    fn lend_fiber(&self, task: TaskPtr) -> Option<FiberPtr<Switch>> {
-        let size = task.extras().and_then(|extras| extras.stack_size);
-        let cached = if size.is_none() { self.fibers.borrow_mut().take_default() } else { None };
-        let fiber = match cached {
-            Some(fiber) => fiber,
-            None => self.find_fiber(task, size)?,
-        };
-        match task.stage.get() {
-            Stage::Unstarted => self.admit(task),
-            _ => task.state.take_notification(),
-        }
-        // SAFETY: whoever resumes the fiber owns the task.
-        let fiber = fiber.prepare(move || unsafe { (task.vtable.run)(task) });
-        task.fiber.set(Some(fiber));
-        Some(fiber)
-    }
-
-    /// If none can be had, a task that has not started fails. One that has is owed its next poll,
-    /// and waits for it.
-    #[cold]
-    fn find_fiber(&self, task: TaskPtr, size: Option<usize>) -> Option<Fiber<Switch>> {
-        let cause = match self.fibers.borrow_mut().take(size) {
-            Ok(fiber) => return Some(fiber),
-            Err(cause) => cause,
-        };
-        let stage = task.stage.get();
-        if stage == Stage::Unstarted && (task.critical.get() || !task.is_cancelled()) {
-            task.refuse(Refusal::NoStack(cause));
-            self.peer().tally.out_of_stacks.increment();
-        }
-        let fits = stage != Stage::Started || size.is_none();
-        self.stacks_need_care.set(true);
-        let reserve = if fits { self.reserve.take() } else { None };
-        if reserve.is_none() {
-            self.starved.push(task);
-            self.plan_retry_of_starved();
-        }
-        reserve
-    }
-
-    /// # Safety
-    /// `fiber` is `task`'s, and its body has returned.
-    #[inline(always)]
-    unsafe fn take_fiber_back(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
-        if task.state.load().is_pinned() {
-            self.unpin(task);
-        }
-        task.fiber.set(None);
-        // SAFETY: the caller's promise.
-        let fiber = unsafe { fiber.finish() };
-        if self.stacks_need_care.get() {
-            return self.put_fiber_carefully(task, fiber);
-        }
-        self.fibers.borrow_mut().put(fiber);
-    }
-
-    #[cold]
-    fn put_fiber_carefully(&self, task: TaskPtr, fiber: Fiber<Switch>) {
-        let config = &self.processor.config;
-        if config.measure_stacks {
-            self.processor.stack_use.record(task.site, fiber.take_depth(), fiber.spec().size);
-        }
-        let mut reserve = self.reserve.take();
-        match reserve {
-            None if fiber.spec() == config.stack => reserve = Some(fiber),
-            _ => self.fibers.borrow_mut().put(fiber),
-        }
-        self.stacks_need_care.set(config.measure_stacks || reserve.is_none());
-        self.reserve.set(reserve);
-    }
-
-    /// The checks before a task's start.
-    #[inline]
-    fn admit(&self, task: TaskPtr) {
-        self.peer().tally.started.increment();
-        if self.processor.config.max_queue_delay.is_some() {
-            self.shed_if_late(task);
-        }
-        if task.extras().is_some() || self.processor.is_closing() {
-            // A name has to be found, and a deadline to be kept, even if the task never waits.
-            self.enlist(task);
-        } else {
-            self.peer().tally.set_unlisted_site(Some(task.site));
-        }
-    }
-
     #[inline(always)]
     fn file_suspended(&self, task: TaskPtr, switch: Switch) {
         if task.kind == Kind::Migratable {
@@ -271,54 +182,6 @@ impl Worker {
         match task.kind {
             Kind::Local => self.ready.push(task),
             _ => self.queue_runnable(task),
-        }
-    }
-
-    #[inline(always)]
-    fn keep_warm(&self, task: TaskPtr) {
-        if !self.warmth.is_counted(&task) {
-            self.warm_up(task);
-        }
-    }
-
-    #[cold]
-    fn warm_up(&self, task: TaskPtr) {
-        self.warmth.count(&task, &self.peer().load.warmth);
-        if task.enlisted_on.get() == 0 {
-            self.peer().tally.set_unlisted_site(None);
-            self.enlist(task);
-        }
-    }
-
-    #[inline(never)]
-    fn enlist(&self, task: TaskPtr) {
-        self.balancer.note_lasting(task);
-        task.enlisted_on.set(self.index + 1);
-        self.peer().load.roster.insert(task);
-        // Either shutdown finds the task in the roster, or the roster's lock shows us the flag.
-        if self.processor.is_closing() {
-            task.cancel(CancelReason::Shutdown);
-        }
-        if let Some(extras) = task.extras()
-            && let Some(deadline) = extras.deadline
-        {
-            if deadline <= self.read_clock() {
-                return task.cancel(CancelReason::Deadline);
-            }
-            let timer = Box::pin(Timer::new());
-            Pin::as_ref(&timer).arm(Arc::clone(self.reactor()), deadline, waker::expiring(task));
-            extras.deadline_timer.set(Some(timer));
-        }
-    }
-
-    #[inline(never)]
-    fn delist(&self, task: TaskPtr) {
-        self.warmth.forget(&task, &self.peer().load.warmth);
-        let roster = &self.processor.peer(task.enlisted_on.replace(0) - 1).load.roster;
-        // SAFETY: `enlisted_on` named this roster.
-        unsafe { roster.remove(task) };
-        if let Some(extras) = task.extras() {
-            extras.deadline_timer.take();
         }
     }
 }

@@ -4,11 +4,12 @@
 //!
 //! | | |
 //! | --- | --- |
-//! | a task | `state`, `record`, `extras`, `ambient`, `locals`, `subject` |
+//! | a task | `state`, `record`, `pointer`, `extras`, `ambient`, `locals`, `subject` |
 //! | what is done to it | `spawn`, `wake`, `waker`, `cancel`, `group`, `joiner` |
-//! | a worker | `worker`, `execute`, `idle`, `upkeep`, `balance`, `warmth`, `temper`, `record_cache` |
+//! | a worker | `worker`, `execute`, `lend`, `enlist`, `idle`, `upkeep`, `list`, `record_cache` |
+//! | how it shares the load | `balance`, `warmth`, `temper` |
 //! | what others see of it | `peer`, `queue`, `mailbox`, `roster` |
-//! | a processor | `processor`, `watch`, `blocking` |
+//! | a processor | `processor`, `config`, `watch`, `blocking` |
 //! | looking inside, and replaying | `inspect`, `simulation` |
 //! | who runs what, without the mechanism | `placement` |
 
@@ -16,17 +17,21 @@ mod ambient;
 mod balance;
 mod blocking;
 mod cancel;
+mod config;
+mod enlist;
 mod execute;
 mod extras;
 mod group;
 mod idle;
 pub(crate) mod inspect;
 mod joiner;
+mod lend;
 mod list;
 mod locals;
 mod mailbox;
 mod peer;
 mod placement;
+mod pointer;
 mod processor;
 mod queue;
 mod record;
@@ -47,12 +52,14 @@ mod worker;
 pub(crate) use ambient::Ambient;
 pub(crate) use blocking::current_job;
 pub use cancel::CancelReason;
+pub(crate) use config::Config;
 pub(crate) use extras::Extras;
 pub(crate) use group::TaskGroup;
 pub(crate) use joiner::JoinerKey;
 pub(crate) use locals::Locals;
-pub(crate) use processor::{Config, LazyProcessor, Processor};
-pub(crate) use record::{Header, Kind, Refusal, Stage, Switch, TaskPtr, TaskRef, Vtable};
+pub(crate) use pointer::{TaskPtr, TaskRef};
+pub(crate) use processor::{LazyProcessor, Processor};
+pub(crate) use record::{Header, Kind, Refusal, Stage, Switch, Vtable};
 pub(crate) use record_cache::allocate_record;
 pub(crate) use spawn::Destination;
 pub(crate) use subject::{Holder, Subject, Topic};

@@ -18,10 +18,8 @@
 
 use std::alloc::Layout;
 use std::cell::{Cell, UnsafeCell};
-use std::mem::ManuallyDrop;
-use std::ops::Deref;
 use std::panic::Location;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::{fmt, io};
@@ -29,13 +27,12 @@ use std::{fmt, io};
 use intrusive_collections::LinkedListLink;
 use once_cell::race::OnceBox;
 
-use super::record_cache::free_record;
 use super::state::{State, WorkerIndex};
 use super::subject::SubjectCell;
-use super::{Ambient, CancelReason, Extras, Processor, Worker};
+use super::{Ambient, CancelReason, Extras, Processor, TaskPtr, Worker};
 use crate::context::FiberPtr;
+use crate::support::RawSpinLock;
 use crate::support::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
-use crate::support::{RawSpinLock, contain_panic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -271,122 +268,5 @@ pub(crate) struct Label<'a> {
 impl fmt::Display for Label<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "task '{}' (spawned at {})", self.name.unwrap_or("<unnamed>"), self.site)
-    }
-}
-
-/// A pointer to a record that counts no reference. Whoever holds one must know of something that
-/// does: the task has not ended, or a [`TaskRef`] is at hand.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct TaskPtr(NonNull<Header>);
-
-impl TaskPtr {
-    /// # Safety
-    /// `header` starts a record, which outlives each use of the result.
-    #[inline]
-    pub(crate) unsafe fn from_raw(header: *const Header) -> Self {
-        // SAFETY: the caller's promise.
-        Self(unsafe { NonNull::new_unchecked(header.cast_mut()) })
-    }
-
-    #[inline]
-    pub(crate) fn as_raw(self) -> *mut Header {
-        self.0.as_ptr()
-    }
-
-    /// Differs between the tasks that exist at one time, and is not zero.
-    #[inline(always)]
-    pub(crate) fn id(self) -> usize {
-        self.0.addr().get()
-    }
-
-    #[inline]
-    pub(crate) fn to_ref(self) -> TaskRef {
-        self.state.retain();
-        TaskRef(self)
-    }
-
-    /// Frees the record. Its body and result are gone by then, or were forgotten with its handle.
-    ///
-    /// # Safety
-    /// No reference is left.
-    #[inline]
-    pub(super) unsafe fn free(self) {
-        let layout = self.vtable.layout;
-        // SAFETY: nobody else can reach the record, which was allocated with this layout.
-        unsafe {
-            // Only these two have anything to drop, and either may hold a foreign waker.
-            if self.extras().is_some() || (*self.joiner.get()).is_some() {
-                self.drop_header();
-            }
-            free_record(self.0.cast(), layout);
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn drop_header(self) {
-        // SAFETY: as for `free`.
-        contain_panic(|| unsafe { self.0.drop_in_place() });
-    }
-}
-
-impl Deref for TaskPtr {
-    type Target = Header;
-
-    #[inline]
-    fn deref(&self) -> &Header {
-        // SAFETY: the type's invariant.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-/// A counted reference to a record.
-pub(crate) struct TaskRef(TaskPtr);
-
-// SAFETY: the rules at the top of this file say what a thread that is not the owner may do. The
-// last reference frees only the header, whose contents are all `Send`.
-unsafe impl Send for TaskRef {}
-// SAFETY: as above.
-unsafe impl Sync for TaskRef {}
-
-impl TaskRef {
-    /// # Safety
-    /// The caller owns a reference, and gives it up.
-    #[inline]
-    pub(crate) unsafe fn adopt(task: TaskPtr) -> Self {
-        Self(task)
-    }
-
-    /// Gives up the handle's claim to the result, and this reference with it. If the task has
-    /// ended, the result is the caller's instead, and the reference comes back.
-    #[inline]
-    pub(crate) fn detach(self) -> Option<Self> {
-        let this = ManuallyDrop::new(self);
-        (!this.state.try_detach()).then(|| ManuallyDrop::into_inner(this))
-    }
-}
-
-impl Deref for TaskRef {
-    type Target = TaskPtr;
-
-    #[inline]
-    fn deref(&self) -> &TaskPtr {
-        &self.0
-    }
-}
-
-impl Clone for TaskRef {
-    #[inline]
-    fn clone(&self) -> Self {
-        self.0.to_ref()
-    }
-}
-
-impl Drop for TaskRef {
-    #[inline]
-    fn drop(&mut self) {
-        if self.state.release() {
-            // SAFETY: that was the last reference.
-            unsafe { self.0.free() }
-        }
     }
 }
