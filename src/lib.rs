@@ -75,5 +75,5 @@ pub use wait::exports::{
 struct Manual;
 
 #[cfg(doctest)]
-#[doc = include_str!("../tests/must_not_compile.md")]
+#[doc = include_str!("must_not_compile.md")]
 struct MustNotCompile;

@@ -20,6 +20,7 @@ const MACHINERY: &[&str] = &[
     "fibrant::scheduler::",
     "fibrant::task::body::",
     "fibrant::wait::blocking::",
+    "core::ops::function::",
     "core::panic::",
     "std::panic::",
     "std::panicking::",

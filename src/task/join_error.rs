@@ -33,6 +33,12 @@ enum Cause {
 
 impl JoinError {
     pub(super) fn panic(payload: Box<dyn Any + Send>) -> Self {
+        // tokio's own advice is to use its runtime.
+        if cfg!(not(feature = "tokio"))
+            && message_of(&*payload).is_some_and(|text| text.contains("context of a Tokio"))
+        {
+            warn(format_args!("a crate that is written for tokio needs fibrant's `tokio` feature"));
+        }
         Self(Cause::Panic(Box::new(Mutex::new(payload))))
     }
 
@@ -132,6 +138,11 @@ impl JoinError {
     }
 }
 
+fn message_of(payload: &dyn Any) -> Option<&str> {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| payload.downcast_ref::<&str>().copied())
+}
+
 impl From<Refusal> for JoinError {
     fn from(refusal: Refusal) -> Self {
         Self(match refusal {
@@ -144,14 +155,10 @@ impl From<Refusal> for JoinError {
 impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Panic(payload) => {
-                let payload = lock(payload);
-                let text = payload.downcast_ref::<String>().map(String::as_str);
-                match text.or_else(|| payload.downcast_ref::<&str>().copied()) {
-                    Some(message) => write!(f, "the task panicked: {message}"),
-                    None => f.write_str("the task panicked"),
-                }
-            }
+            Cause::Panic(payload) => match message_of(&**lock(payload)) {
+                Some(message) => write!(f, "the task panicked: {message}"),
+                None => f.write_str("the task panicked"),
+            },
             Cause::Cancelled(reason) => write!(f, "the task was cancelled: {reason}"),
             Cause::OutOfStacks(cause) => write!(f, "the task got no stack: {cause}"),
             Cause::Interrupted(error) => write!(f, "the join was interrupted: {error}"),

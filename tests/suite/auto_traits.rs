@@ -1,4 +1,4 @@
-//! What must not be `Send`, `Sync` or `Unpin`. `tests/must_not_compile.md` has the borrows.
+//! What must not be `Send`, `Sync` or `Unpin`. `src/must_not_compile.md` has the borrows.
 
 use std::cell::Cell;
 use std::marker::PhantomData;

@@ -195,3 +195,13 @@ fn a_foreign_waker_that_panics_does_not_take_the_worker_down() {
         task.join().unwrap();
     });
 }
+
+#[cfg(not(feature = "tokio"))]
+#[test]
+fn a_tokio_future_without_the_feature_names_the_feature() {
+    let stderr = alone(|| {
+        let task = fibrant::spawn(|| fibrant::wait(tokio::time::sleep(ms(1))));
+        assert!(task.join().unwrap_err().is_panic());
+    });
+    assert!(stderr.contains("needs fibrant's `tokio` feature"), "{stderr}");
+}
