@@ -10,7 +10,6 @@ impl Worker {
     /// The checks before a task's start.
     #[inline]
     pub(super) fn admit(&self, task: TaskPtr) {
-        self.peer().tally.started.increment();
         if self.processor.config.max_queue_delay.is_some() {
             self.shed_if_late(task);
         }
@@ -41,6 +40,7 @@ impl Worker {
     #[inline(never)]
     fn enlist(&self, task: TaskPtr) {
         self.balancer.note_lasting(task);
+        self.peer().tally.enlisted.increment();
         task.enlisted_on.set(self.index + 1);
         self.peer().load.roster.insert(task);
         // Either shutdown finds the task in the roster, or the roster's lock shows us the flag.

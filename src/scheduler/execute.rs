@@ -97,13 +97,15 @@ impl Worker {
     #[inline(always)]
     fn run(&self, task: TaskPtr, host: Option<TaskPtr>) {
         let fiber = match task.fiber.get() {
-            Some(fiber) => fiber,
+            Some(fiber) => {
+                task.clear_for_resuming();
+                fiber
+            }
             None => match self.lend_fiber(task) {
                 Some(fiber) => fiber,
                 None => return,
             },
         };
-        task.clear_for_resuming();
         let outer_host = host.map(|_| self.pulse.host.get());
         host.inspect(|&host| self.pulse.host.set(Some(host)));
         self.pulse.task.set(Some(task));
@@ -157,21 +159,23 @@ impl Worker {
     fn file_ended(&self, task: TaskPtr, fiber: FiberPtr<Switch>) {
         // SAFETY: `Ended` is what the body returned.
         unsafe { self.take_fiber_back(task, fiber) };
-        if task.enlisted_on.get() == 0 {
-            self.peer().tally.set_unlisted_site(None);
+        let tally = &self.peer().tally;
+        let ended = if task.enlisted_on.get() == 0 {
+            tally.set_unlisted_site(None);
             self.balancer.note_brief(task);
+            &tally.ended_unlisted
         } else {
             self.delist(task);
-        }
-        let cancelled = task.is_cancelled();
+            &tally.ended_listed
+        };
         match task.complete() {
             // The handle went at the last moment. Dropping the result may wait, so needs a stack.
             None => self.ready.push(task),
             Some(completion) => {
-                if cancelled {
-                    self.peer().tally.cancelled.increment();
+                if completion.cancelled {
+                    tally.cancelled.increment();
                 }
-                self.peer().tally.retired.increment();
+                ended.increment();
                 completion.wake_joiners();
             }
         }

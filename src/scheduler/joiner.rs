@@ -12,9 +12,13 @@ pub(crate) enum JoinerKey {
     Overflow(usize),
 }
 
-/// A task that has been marked complete, if it has joiners to wake.
+/// What is left to do for a task that has been marked complete.
 #[must_use]
-pub(super) struct Completion(Option<TaskRef>);
+pub(super) struct Completion {
+    /// The task, if it has joiners to wake.
+    joined: Option<TaskRef>,
+    pub(super) cancelled: bool,
+}
 
 impl TaskPtr {
     fn with_joiner<R>(self, f: impl FnOnce(&mut Option<Waker>) -> R) -> R {
@@ -78,35 +82,33 @@ impl TaskPtr {
             before = self.state.complete(holds_result)?;
             if before.is_joined() {
                 // SAFETY: `complete` left us the scheduler's reference.
-                return Some(Completion(Some(unsafe { TaskRef::adopt(self) })));
+                let joined = Some(unsafe { TaskRef::adopt(self) });
+                return Some(Completion { joined, cancelled: before.is_cancelled() });
             }
         }
         if before.references() == 1 {
             // SAFETY: the scheduler's reference was the last.
             unsafe { self.free() };
         }
-        Some(Completion(None))
+        Some(Completion { joined: None, cancelled: before.is_cancelled() })
     }
 }
 
 impl Completion {
     /// Wakes the joiners now, unless the only one is a task, whose waker cannot wait.
-    pub(super) fn wake_unless_task(self) -> Self {
-        let only_a_task = self.0.as_ref().is_none_or(|task| {
+    pub(super) fn wake_unless_task(mut self) -> Self {
+        let only_a_task = self.joined.as_ref().is_none_or(|task| {
             task.with_joiner(|slot| slot.as_ref().is_none_or(waker::is_a_tasks))
                 && task.extras().is_none_or(|extras| extras.listeners().joiners.is_empty())
         });
-        if only_a_task {
-            return self;
-        }
-        self.wake_joiners();
-        Self(None)
+        self.joined.take_if(|_| !only_a_task).into_iter().for_each(Self::wake);
+        self
     }
 
     /// Runs foreign wakers, and so may switch.
     #[inline(always)]
     pub(super) fn wake_joiners(self) {
-        self.0.into_iter().for_each(Self::wake);
+        self.joined.into_iter().for_each(Self::wake);
     }
 
     #[inline(never)]

@@ -67,9 +67,11 @@ pub(super) struct Tally {
     pub(super) injected: Counter,
     /// Those of them that found the queue too long. Written under its lock.
     pub(super) shed_on_injection: Counter,
-    pub(super) started: Counter,
-    pub(super) retired: Counter,
-    /// Those of them that had been cancelled.
+    /// A task that runs straight through changes only `ended_unlisted`.
+    pub(super) enlisted: Counter,
+    pub(super) ended_listed: Counter,
+    pub(super) ended_unlisted: Counter,
+    /// Those that had been cancelled when they ended.
     pub(super) cancelled: Counter,
     pub(super) steals: Counter,
     pub(super) shed: Counter,

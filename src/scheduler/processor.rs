@@ -207,7 +207,8 @@ impl Processor {
 
     /// Never too low: the spawns are read last, and whoever sees a task's end sees its spawns.
     pub(crate) fn unfinished(&self) -> u64 {
-        let retired = self.sum(|tally| tally.retired.get()) + self.blocking.retired.get();
+        let retired = self.sum(|tally| tally.ended_listed.get() + tally.ended_unlisted.get())
+            + self.blocking.retired.get();
         let spawned = self.sum(|tally| tally.spawned.get() + tally.injected.get());
         spawned + self.blocking.spawned.get() - retired
     }

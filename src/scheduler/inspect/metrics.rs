@@ -14,7 +14,7 @@ use crate::scheduler::{Processor, Worker};
 pub struct WorkerMetrics {
     /// Tasks that first waited here, and have not ended.
     pub tasks_alive: u64,
-    /// Tasks that have left its queue for their first run, or to be dropped unrun.
+    /// Tasks that have had their first run here, up to a wait or their end, or been dropped unrun.
     pub tasks_started: u64,
     /// Tasks that had been cancelled when they ended, for any reason. The next two are among them.
     pub tasks_cancelled: u64,
@@ -66,7 +66,7 @@ impl Processor {
         let queue_length = peer.queue.len() + gauges.queued();
         WorkerMetrics {
             tasks_alive: peer.load.roster.len().into(),
-            tasks_started: tally.started.get(),
+            tasks_started: tally.enlisted.get() + tally.ended_unlisted.get(),
             tasks_cancelled: tally.cancelled.get(),
             tasks_shed: tally.shed.get() + tally.shed_on_injection.get(),
             tasks_out_of_stacks: tally.out_of_stacks.get(),
