@@ -76,11 +76,10 @@ impl Worker {
 
     #[inline(never)]
     fn run_hosted(&self, child: TaskPtr, host: TaskPtr) {
-        let site = self.peer().tally.unlisted_site().filter(|_| host.enlisted_on.get() == 0);
         self.run(child, Some(host));
         // The host may have moved, if it can, but then it has been enlisted.
-        if site.is_some() && host.enlisted_on.get() == 0 {
-            self.peer().tally.set_unlisted_site(site);
+        if host.enlisted_on.get() == 0 {
+            self.peer().tally.set_unlisted_site(Some(host.site));
         }
     }
 
