@@ -40,11 +40,12 @@ impl Worker {
     }
 
     fn admit_follower(&self, follower: Follower) -> Option<TaskPtr> {
+        let affordable = self.spend_budget(1);
         let task = match follower {
             Follower::Child(child) => self.claim(*child).then_some(*child)?,
             Follower::Parent(parent) => parent,
         };
-        if self.spend_budget(1) {
+        if affordable {
             return Some(task);
         }
         self.requeue(task);
