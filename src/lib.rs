@@ -25,6 +25,7 @@
 //! call that can finish without waiting does so even then, up to 128 times in a row.
 //!
 //! Crates that are written for tokio, hyper or `futures` work inside tasks: see [`compat`].
+//! [`diagnostics`] looks inside a running program, and [`testing`] replays a race from a seed.
 //!
 //! Tasks are not pre-empted, and those of one worker share its thread-locals and OS locks.
 //! [`spawn`] says what follows from that.
@@ -70,10 +71,21 @@ pub use wait::exports::{
 
 /// The examples in the README and the docs are tests.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/cancellation.md")]
-struct Manual;
+mod manual {
+    macro_rules! pages {
+        ($($name:ident $file:literal,)*) => {$(
+            #[doc = include_str!($file)]
+            struct $name;
+        )*};
+    }
 
-#[cfg(doctest)]
-#[doc = include_str!("must_not_compile.md")]
-struct MustNotCompile;
+    pages! {
+        Readme "../README.md",
+        Guide "../docs/guide.md",
+        Cancellation "../docs/cancellation.md",
+        AsyncCrates "../docs/async-crates.md",
+        Primitives "../docs/primitives.md",
+        Diagnostics "../docs/diagnostics.md",
+        MustNotCompile "must_not_compile.md",
+    }
+}

@@ -120,16 +120,26 @@ pub struct Row<'a> {
     pub future: (Round<'a>, f64),
 }
 
+/// A row's nanoseconds.
+pub struct Measured {
+    pub name: &'static str,
+    pub tokio: f64,
+    pub may: Option<f64>,
+    pub closure: f64,
+    pub future: f64,
+}
+
 pub fn print_table(
     table: &str,
     rounds: usize,
     runtimes: &Runtimes,
     filter: &Filter,
     mut rows: Vec<Row<'_>>,
-) {
+) -> Vec<Measured> {
+    let mut measured = Vec::new();
     rows.retain(|row| filter.admits(table, row.name));
     if rows.is_empty() {
-        return;
+        return measured;
     }
     println!("\n{table}, workers: {}. Nanoseconds, and multiples of tokio.\n", runtimes.workers);
     let (cores, rule) = if runtimes.workers > 1 { (" cores |", " ----: |") } else { ("", "") };
@@ -147,13 +157,20 @@ pub fn print_table(
         let times = medians(rounds, &mut contenders);
         let tokio = times[2..][..flavours].iter().copied().fold(f64::MAX, f64::min);
         let mut rest = times[2 + flavours..].iter().copied();
-        let may = if has_may { rest.next().map(nanos) } else { None };
-        print!("| {:20} | {:>7} | {:>7} |", row.name, nanos(tokio), may.unwrap_or_default());
+        let may = if has_may { rest.next() } else { None };
+        measured.push(Measured { name: row.name, tokio, may, closure: times[0], future: times[1] });
+        print!(
+            "| {:20} | {:>7} | {:>7} |",
+            row.name,
+            nanos(tokio),
+            may.map(nanos).unwrap_or_default()
+        );
         for (time, target) in [(times[0], row.closure.1), (times[1], row.future.1)] {
             print!(" {:>7} | {:5.2} | {target:6} |", nanos(time), tokio / time);
         }
         println!("{}", rest.next().map_or(String::new(), |trip| format!(" {trip:5.0} |")));
     }
+    measured
 }
 
 fn nanos(time: f64) -> String {

@@ -1,7 +1,9 @@
 //! fibrant beside tokio and may. `cargo bench` runs everything; `cargo bench -- WORD...` runs the
 //! rows whose table or name contains one of the words, and `workers=N` picks the worker count.
+//! `charts=FOLDER` also draws the workloads.
 
 mod async_tasks;
+mod chart;
 mod closure_tasks;
 #[path = "../common/mod.rs"]
 mod common;
@@ -29,7 +31,7 @@ fn main() {
     let filter = Filter(arguments.iter().filter(|a| !a.contains('=')).cloned().collect());
     if let Some(workers) = value("workers=") {
         let runtimes = Runtimes::new(workers.parse().expect("workers=N takes a number"));
-        workloads::run(&runtimes, &filter);
+        workloads::run(&runtimes, &filter, value("charts="));
         primitives::run(&runtimes, &filter);
         return outside::run(&runtimes, &filter);
     }

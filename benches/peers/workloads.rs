@@ -5,7 +5,7 @@ use crate::harness::{Filter, ROUNDS, Row, Runtimes, print_table};
 use crate::sizes::CHAIN;
 use crate::{closure_tasks, may_tasks};
 
-pub fn run(on: &Runtimes, filter: &Filter) {
+pub fn run(on: &Runtimes, filter: &Filter, chart_folder: Option<&str>) {
     let alone = on.workers == 1;
     let pick = |one: f64, two: f64| if alone { one } else { two };
     macro_rules! row {
@@ -51,5 +51,11 @@ pub fn run(on: &Runtimes, filter: &Filter) {
     for row in rows.iter_mut().filter(|_| on.workers > 2) {
         (row.may, row.closure.1, row.future.1) = (None, 1.0, 1.0);
     }
-    print_table("workloads", ROUNDS, on, filter, rows);
+    let measured = print_table("workloads", ROUNDS, on, filter, rows);
+    if let Some(folder) = chart_folder {
+        let title =
+            format!("Speed as a multiple of tokio's (the dashed line), workers: {}", on.workers);
+        let chart = crate::chart::draw(&title, &measured);
+        std::fs::write(format!("{folder}/workloads-{}.svg", on.workers), chart).unwrap();
+    }
 }
