@@ -29,6 +29,19 @@ const LARGEST_CACHED_READ: usize = 256 << 10;
 /// An open file, like [`std::fs::File`]. The [module](super) says what can be interrupted.
 ///
 /// Data that is in the page cache is read at once, without the pool.
+///
+/// ```
+/// use std::io::{BufRead, BufReader, Write};
+/// use fibrant::fs::{self, File};
+///
+/// let path = std::env::temp_dir().join(format!("fibrant-file-{}", std::process::id()));
+/// fibrant::run(|| {
+///     File::create(&path)?.write_all(b"one\ntwo\n")?;
+///     assert_eq!(BufReader::new(File::open(&path)?).lines().count(), 2);
+///     fs::remove_file(&path)
+/// })?;
+/// # std::io::Result::Ok(())
+/// ```
 pub struct File {
     file: Arc<fs::File>,
     /// Holds what an unclaimed read took from a file that cannot seek. Clones share it, as they

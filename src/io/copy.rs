@@ -34,6 +34,22 @@ pub trait Duplex: Sync {
 /// The first error in either direction, or an interruption. `TimedOut` if no byte has moved either
 /// way for `idle_limit`, which also covers a peer that has stopped reading. What had been read and
 /// not yet written is then lost.
+///
+/// ```
+/// use std::io::{self, Write};
+/// use std::net::Shutdown;
+/// use fibrant::net::UnixStream;
+///
+/// let ((mut client, front), (back, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+/// let proxy = fibrant::spawn(move || fibrant::io::copy_bidirectional(&front, &back, None));
+/// fibrant::spawn(move || io::copy(&mut &server, &mut &server));
+///
+/// client.write_all(b"echo")?;
+/// client.shutdown(Shutdown::Write)?;
+/// assert_eq!(io::read_to_string(client)?, "echo");
+/// assert_eq!(proxy.join().unwrap()?, (4, 4));
+/// # std::io::Result::Ok(())
+/// ```
 pub fn copy_bidirectional(
     a: &impl Duplex,
     b: &impl Duplex,

@@ -40,6 +40,17 @@ pub fn pipe() -> io::Result<(Fd<PipeReader>, Fd<PipeWriter>)> {
 /// processes too. [`into_inner`](Self::into_inner) puts the mode back, and a drop does not, since
 /// another `Fd` may rely on it. For standard input use [`stdin`](super::stdin), which leaves the
 /// mode alone.
+///
+/// ```
+/// use std::io::{ErrorKind, Read};
+/// use std::time::Duration;
+///
+/// let (reader, _silent_writer) = std::io::pipe()?;
+/// let mut reader = fibrant::io::Fd::new(reader)?;
+/// let read = fibrant::with_timeout(Duration::from_millis(2), || reader.read(&mut [0; 64]));
+/// assert_eq!(read.unwrap_err().kind(), ErrorKind::TimedOut);
+/// # std::io::Result::Ok(())
+/// ```
 pub struct Fd<T> {
     pollable: Pollable<T>,
     was_nonblocking: bool,

@@ -14,6 +14,14 @@ use crate::wait::exports::with_timeout;
 use crate::wait::wait_own;
 
 /// A Unix datagram socket, like [`std::os::unix::net::UnixDatagram`].
+///
+/// ```
+/// let (near, far) = fibrant::net::UnixDatagram::pair()?;
+/// let receiver = fibrant::spawn(move || far.recv(&mut [0; 64]));
+/// near.send(b"ping")?;
+/// assert_eq!(receiver.join().unwrap()?, 4);
+/// # std::io::Result::Ok(())
+/// ```
 pub struct UnixDatagram(Pollable<std_net::UnixDatagram>);
 
 socket_basics!(UnixDatagram, std_net::UnixDatagram);

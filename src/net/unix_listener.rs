@@ -10,6 +10,18 @@ use super::socket::{delegate, socket_basics, transfer};
 use crate::io::Pollable;
 
 /// Listens for connections on a Unix socket, like [`std::os::unix::net::UnixListener`].
+///
+/// ```
+/// use std::io::{self, Write};
+/// use fibrant::net::{UnixListener, UnixStream};
+///
+/// let path = std::env::temp_dir().join(format!("fibrant-socket-{}", std::process::id()));
+/// let listener = UnixListener::bind(&path)?;
+/// fibrant::spawn(move || listener.accept()?.0.write_all(b"hello"));
+/// assert_eq!(io::read_to_string(UnixStream::connect(&path)?)?, "hello");
+/// std::fs::remove_file(path)?;
+/// # std::io::Result::Ok(())
+/// ```
 pub struct UnixListener(Pollable<std_net::UnixListener>);
 
 socket_basics!(UnixListener, std_net::UnixListener);

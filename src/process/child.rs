@@ -28,6 +28,17 @@ pub type ChildStdout = Fd<process::ChildStdout>;
 pub type ChildStderr = Fd<process::ChildStderr>;
 
 /// A child process, like [`std::process::Child`].
+///
+/// ```
+/// use std::io::Write;
+/// use std::process::Stdio;
+/// use fibrant::process::Command;
+///
+/// let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+/// cat.stdin.take().unwrap().write_all(b"through")?;
+/// assert_eq!(cat.wait_with_output()?.stdout, b"through");
+/// # std::io::Result::Ok(())
+/// ```
 #[derive(Debug)]
 pub struct Child {
     /// Its standard input, if that is piped.

@@ -19,6 +19,12 @@ use crate::wait::exports::WaitError;
 /// Why a join gave no result.
 ///
 /// A task that is cancelled after it has started still ends by returning, and its join is `Ok`.
+///
+/// ```
+/// let error = fibrant::spawn(|| std::panic::panic_any(7)).join().unwrap_err();
+/// assert!(error.is_panic());
+/// assert_eq!(error.into_panic().downcast_ref(), Some(&7));
+/// ```
 pub struct JoinError(Cause);
 
 enum Cause {

@@ -177,6 +177,16 @@ impl fmt::Debug for TaskProcessor {
 
 /// Spawns on a processor without owning it. Once that has begun to shut down, a spawn gives a
 /// handle that reports cancellation.
+///
+/// ```
+/// let processor = fibrant::TaskProcessor::builder().build()?;
+/// let handle = processor.handle();
+/// assert_eq!(handle.spawn(|| 6 * 7).join().unwrap(), 42);
+///
+/// drop(processor);
+/// assert!(handle.spawn(|| 6 * 7).join().unwrap_err().is_cancelled());
+/// # std::io::Result::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Processor>);
 

@@ -11,6 +11,19 @@ use crate::context::StackSpec;
 use crate::scheduler::{Config, Processor};
 
 /// The settings for a [`TaskProcessor`], from [`TaskProcessor::builder`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let processor = fibrant::TaskProcessor::builder()
+///     .name("api")
+///     .workers(2)
+///     .stack_size(1 << 20)
+///     .max_queue_delay(Duration::from_millis(50))
+///     .build()?;
+/// assert_eq!(processor.handle().workers(), 2);
+/// # std::io::Result::Ok(())
+/// ```
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it builds"]
 pub struct ProcessorBuilder(pub(crate) Config);

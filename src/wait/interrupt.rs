@@ -39,6 +39,16 @@ pub fn with_deadline<T>(deadline: Instant, f: impl FnOnce() -> T) -> T {
 /// Runs `f` with the task's cancellation and the enclosing deadlines hidden from it.
 ///
 /// Shutdown waits for a shielded task however long it takes, so prefer [`shield_for`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let pause = || fibrant::sleep(Duration::from_millis(2));
+/// fibrant::with_timeout(Duration::ZERO, || {
+///     assert!(pause().is_err());
+///     assert!(fibrant::shield(pause).is_ok());
+/// });
+/// ```
 #[inline]
 pub fn shield<T>(f: impl FnOnce() -> T) -> T {
     let _restore = Restore::shield(Deadline::NEVER);
