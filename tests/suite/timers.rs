@@ -1,11 +1,15 @@
 //! Sleeping.
 
+use std::sync::{Arc, OnceLock};
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 use fibrant::WaitError::{Cancelled, TimedOut};
 use fibrant::sync::{Event, Mutex};
+use fibrant::time::now;
 use fibrant::{
-    block_on, sleep, sleep_async, sleep_until, spawn, spawn_async, with_deadline, with_timeout,
+    block_on, sleep, sleep_async, sleep_until, sleep_until_async, spawn, spawn_async,
+    with_deadline, with_timeout,
 };
 
 use crate::support::*;
@@ -38,7 +42,7 @@ fn deadlines_in_the_past_have_come() {
         let past = Instant::now() - Duration::from_secs(1);
         assert_eq!(with_timeout(Duration::ZERO, || sleep_until(past)), Ok(()));
         assert_eq!(with_deadline(past, || sleep(ms(1000))), Err(TimedOut));
-        block_on(fibrant::sleep_until_async(past));
+        block_on(sleep_until_async(past));
     };
     on(1, check);
     limited(check);
@@ -64,16 +68,14 @@ fn distant_sleeps_do_not_end_and_can_be_cancelled() {
 fn timers_fire_in_the_order_of_their_deadlines_however_they_were_armed() {
     on(1, || {
         let mut random = fastrand::Rng::with_seed(1);
-        let fired = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+        let fired = Arc::new(std::sync::Mutex::new(Vec::new()));
         // The worker is held until all are due, and distant ones keep them from being due at once.
         let start = Instant::now() + ms(300);
         let arm = |_| {
-            let (offset, fired) = (random.u64(..5000), std::sync::Arc::clone(&fired));
+            let (offset, fired) = (random.u64(..5000), Arc::clone(&fired));
             let waker = waker_fn(move || fired.lock().unwrap().push(offset));
-            let mut timer =
-                Box::pin(fibrant::sleep_until_async(start + Duration::from_micros(offset)));
-            let armed =
-                timer.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending();
+            let mut timer = Box::pin(sleep_until_async(start + Duration::from_micros(offset)));
+            let armed = timer.as_mut().poll(&mut Context::from_waker(&waker)).is_pending();
             armed.then_some((offset, timer))
         };
         let mut timers: Vec<_> = (0..2000).filter_map(arm).collect();
@@ -83,6 +85,38 @@ fn timers_fire_in_the_order_of_their_deadlines_however_they_were_armed() {
         expected.sort();
         assert_eq!(*fired.lock().unwrap(), expected);
     });
+}
+
+#[test]
+fn timers_of_every_length_fire_on_the_nanosecond_unless_they_are_dropped() {
+    for seed in 0..20 {
+        fibrant::testing::run(seed, move || {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let length = |random: &mut fastrand::Rng| {
+                Duration::from_nanos(1 + (random.u64(..1 << 50) >> random.u32(..50)))
+            };
+            let mut timers = Vec::new();
+            for step in 0..300 {
+                for _ in 0..random.u32(..8) {
+                    let due = now() + length(&mut random);
+                    let fired = Arc::new(OnceLock::new());
+                    let record = Arc::clone(&fired);
+                    let waker = waker_fn(move || _ = record.set(now()));
+                    let mut timer = Box::pin(sleep_until_async(due));
+                    assert!(timer.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+                    timers.push((due, fired, Some(timer)));
+                }
+                sleep(if step < 299 { length(&mut random) / 64 } else { 2 * TWELVE_DAYS }).unwrap();
+                timers.retain_mut(|(due, fired, timer)| {
+                    let is_due = *due <= now();
+                    assert_eq!(fired.get(), (is_due && timer.is_some()).then_some(&*due));
+                    timer.take_if(|_| random.u32(..20) == 0);
+                    !is_due
+                });
+            }
+            assert!(timers.is_empty());
+        });
+    }
 }
 
 #[test]
