@@ -378,10 +378,16 @@ impl Actor {
             }
             _ => {
                 let socket = shield(|| UdpSocket::bind("127.0.0.1:0")).unwrap();
+                let port = socket.local_addr().unwrap().port();
+                world.unanswered.lock().insert((port, sent));
                 shield(|| socket.connect(world.udp_echo).and_then(|()| socket.send(&sent)))
                     .unwrap();
-                attempt!(self, socket.recv(&mut back).map(Ok), socket.recv_async(&mut back))?
-                    .unwrap();
+                // The port's last owner may have given up on an answer that is still on its way.
+                while back != sent {
+                    attempt!(self, socket.recv(&mut back).map(Ok), socket.recv_async(&mut back))?
+                        .unwrap();
+                    assert!(world.unanswered.lock().remove(&(port, back)), "a stray datagram");
+                }
             }
         }
         assert_eq!(back, sent);

@@ -1,5 +1,6 @@
 //! What a round's tasks share, and the accounts that have to balance at its end.
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -102,6 +103,8 @@ pub struct World {
     pub broadcast: broadcast::Sender<Arc<Token>>,
     pub tcp_echo: SocketAddr,
     pub udp_echo: SocketAddr,
+    /// The datagrams that have gone there and not come back, each with its sender's port.
+    pub unanswered: Mutex<HashSet<(u16, [u8; 8])>>,
 }
 
 impl World {
@@ -152,6 +155,7 @@ impl World {
             broadcast: broadcast::channel(8).0,
             tcp_echo,
             udp_echo,
+            unanswered: Mutex::default(),
         })
     }
 
