@@ -13,7 +13,6 @@ mod driver;
 mod sources;
 mod timer;
 mod timer_queue;
-mod wheel;
 
 pub use deadline::Deadline;
 pub(crate) use driver::{Driver, Reactor};

@@ -1,26 +1,28 @@
 //! A reactor's armed timers, ordered by deadline. Intrusive, so arming allocates nothing.
 //!
 //! Most timers are timeouts of one length, and so are armed in the order of their deadlines.
-//! Those go on a list, in constant time. The rest go in a wheel, which has to sort them later.
+//! Those go on a list, in constant time. The rest go in a tree. A timing wheel would do its
+//! sorting when they are due, and with entries on cold stacks that makes them milliseconds late.
 
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
-use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
+use intrusive_collections::{
+    KeyAdapter, LinkedList, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter,
+};
 
 use super::Deadline;
-use super::wheel::Wheel;
 use crate::support::atomic::{AtomicBool, AtomicU64};
 use crate::support::{SpinLock, contain_panic};
 
 /// While `queued` is set, the other fields are accessed only under the queue's lock. Otherwise
 /// they belong to the entry's owner.
 pub(super) struct Entry {
-    link: LinkedListLink,
+    link: RBTreeLink,
     deadline: Cell<Deadline>,
     waker: UnsafeCell<Option<Waker>>,
-    in_wheel: Cell<bool>,
+    in_tree: Cell<bool>,
     queued: AtomicBool,
 }
 
@@ -28,17 +30,12 @@ impl Entry {
     #[inline]
     pub(super) const fn new() -> Self {
         Self {
-            link: LinkedListLink::new(),
+            link: RBTreeLink::new(),
             deadline: Cell::new(Deadline::NEVER),
             waker: UnsafeCell::new(None),
-            in_wheel: Cell::new(false),
+            in_tree: Cell::new(false),
             queued: AtomicBool::new(false),
         }
-    }
-
-    #[inline]
-    pub(super) fn deadline(&self) -> Deadline {
-        self.deadline.get()
     }
 
     #[inline]
@@ -64,7 +61,15 @@ impl Entry {
     }
 }
 
-intrusive_adapter!(pub(super) EntryAdapter = UnsafeRef<Entry>: Entry { link => LinkedListLink });
+intrusive_adapter!(ByDeadline = UnsafeRef<Entry>: Entry { link => RBTreeLink });
+
+impl KeyAdapter<'_> for ByDeadline {
+    type Key = Deadline;
+
+    fn get_key(&self, entry: &Entry) -> Deadline {
+        entry.deadline.get()
+    }
+}
 
 pub(super) struct TimerQueue {
     entries: SpinLock<Entries>,
@@ -74,8 +79,8 @@ pub(super) struct TimerQueue {
 }
 
 struct Entries {
-    in_order: LinkedList<EntryAdapter>,
-    wheel: Wheel,
+    in_order: LinkedList<ByDeadline>,
+    tree: RBTree<ByDeadline>,
 }
 
 // SAFETY: queued entries are accessed only under the lock, and wakers are `Send`.
@@ -85,8 +90,8 @@ impl TimerQueue {
     pub(super) fn new() -> Self {
         Self {
             entries: SpinLock::new(Entries {
-                in_order: LinkedList::new(EntryAdapter::new()),
-                wheel: Wheel::new(),
+                in_order: LinkedList::new(ByDeadline::new()),
+                tree: RBTree::new(ByDeadline::new()),
             }),
             earliest: AtomicU64::new(Deadline::NEVER.as_nanos()),
         }
@@ -126,7 +131,7 @@ impl TimerQueue {
             // SAFETY: the entry is queued here.
             unsafe { entries.remove(entry) };
             entry.queued.store(false, Relaxed);
-            self.earliest.store(entries.earliest().as_nanos(), Relaxed);
+            self.earliest.store(entries.first_deadline().as_nanos(), Relaxed);
         }
     }
 
@@ -134,15 +139,16 @@ impl TimerQueue {
     pub(super) fn fire(&self, now: Deadline) {
         loop {
             let mut entries = self.entries.lock();
-            let Some(entry) = entries.pop_due(now) else {
-                self.earliest.store(entries.earliest().as_nanos(), Relaxed);
+            let Some(entry) = entries.first().filter(|entry| entry.deadline.get() <= now) else {
+                self.earliest.store(entries.first_deadline().as_nanos(), Relaxed);
                 return;
             };
-            let entry = UnsafeRef::into_raw(entry);
-            // SAFETY: the entry was queued here, and so stays until `queued` is cleared. Its
+            let entry = std::ptr::from_ref(entry);
+            // SAFETY: the entry is queued here, and so stays until `queued` is cleared. Its
             // waker is cloned and not taken, because the owner reads it without the lock.
             let waker = unsafe {
                 let waker = (*(*entry).waker.get()).clone();
+                entries.remove(&*entry);
                 // Release: gives the entry back to its owner.
                 (*entry).queued.store(false, Release);
                 waker
@@ -155,47 +161,46 @@ impl TimerQueue {
 
 impl Entries {
     fn insert(&mut self, entry: UnsafeRef<Entry>) {
-        let fits = |list: &LinkedList<EntryAdapter>| {
+        let fits = |list: &LinkedList<ByDeadline>| {
             list.back().get().is_none_or(|last| last.deadline.get() <= entry.deadline.get())
         };
         // One distant deadline at the back must not keep all others off the list.
         if !fits(&self.in_order)
             && let Some(last) = self.in_order.pop_back()
         {
-            last.in_wheel.set(true);
-            self.wheel.insert(last);
+            last.in_tree.set(true);
+            self.tree.insert(last);
         }
         let in_order = fits(&self.in_order);
-        entry.in_wheel.set(!in_order);
+        entry.in_tree.set(!in_order);
         if in_order {
             self.in_order.push_back(entry);
         } else {
-            self.wheel.insert(entry);
+            self.tree.insert(entry);
         }
     }
 
     /// # Safety
     /// `entry` is one of these entries.
     unsafe fn remove(&mut self, entry: &Entry) {
-        // SAFETY: `in_wheel` says which of the two holds it.
+        // SAFETY: `in_tree` says which of the two holds it.
         unsafe {
-            if entry.in_wheel.get() {
-                self.wheel.remove(entry);
+            if entry.in_tree.get() {
+                self.tree.cursor_mut_from_ptr(entry).remove();
             } else {
                 self.in_order.cursor_mut_from_ptr(entry).remove();
             }
         }
     }
 
-    fn pop_due(&mut self, now: Deadline) -> Option<UnsafeRef<Entry>> {
-        let listed = self.in_order.front().get().map(Entry::deadline).filter(|&due| due <= now);
-        let sooner = self.wheel.pop_due(listed.unwrap_or(now));
-        sooner.or_else(|| listed.and_then(|_| self.in_order.pop_front()))
+    fn first(&self) -> Option<&Entry> {
+        match (self.tree.front().get(), self.in_order.front().get()) {
+            (Some(a), Some(b)) => Some(if a.deadline.get() <= b.deadline.get() { a } else { b }),
+            (a, b) => a.or(b),
+        }
     }
 
-    /// No later than the earliest deadline.
-    fn earliest(&self) -> Deadline {
-        let listed = self.in_order.front().get().map_or(Deadline::NEVER, Entry::deadline);
-        listed.min(self.wheel.earliest())
+    fn first_deadline(&self) -> Deadline {
+        self.first().map_or(Deadline::NEVER, |entry| entry.deadline.get())
     }
 }

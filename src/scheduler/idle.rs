@@ -36,6 +36,10 @@ const DEEPEST_DOUBT: u32 = 256;
 const LINGERING_LOOKS: u32 = 100;
 const LINGER_PAUSE: u8 = 32;
 
+/// The shortest sleep for a timer, so that timers which are close together cost one wake-up. Linux
+/// gives a sleeping thread as much slack.
+const TIMER_SLACK: Duration = Duration::from_micros(50);
+
 const LONGEST_NAP: Duration = Duration::from_micros(400);
 
 /// How many peers a spinning worker looks at each time.
@@ -239,6 +243,9 @@ impl Worker {
         let start = self.now();
         processor.begin_sleep(self.index);
         let mut until = self.next_duty();
+        if until > start {
+            until = until.max(start.plus(TIMER_SLACK));
+        }
         if !self.alone && self.takes_watch() {
             let nap = self.idler.nap.get();
             self.idler.nap.set((2 * nap).min(LONGEST_NAP));
