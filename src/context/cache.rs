@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::io;
 
-use super::{Fiber, StackSpec};
+use super::{CACHED_STACKS, Fiber, StackSpec};
 
 /// Fibers of the default size that are kept however long they go unused.
 const ALWAYS_KEPT: usize = 8;
@@ -25,17 +25,25 @@ struct Shelf<M> {
     untouched: usize,
     /// How many at the front had not been lent for a whole period at the last `age`.
     expired: usize,
+    /// How many were left when the last one had been lent.
+    lent_at: usize,
 }
 
-impl<M> Shelf<M> {
+impl<M: Copy> Shelf<M> {
     fn new(spec: StackSpec) -> Self {
-        Self { spec, fibers: VecDeque::new(), untouched: 0, expired: 0 }
+        Self { spec, fibers: VecDeque::new(), untouched: 0, expired: 0, lent_at: 0 }
     }
 
     #[inline]
     fn take(&mut self) -> Option<Fiber<M>> {
         let fiber = self.fibers.pop_back();
-        self.untouched = self.untouched.min(self.fibers.len());
+        let left = self.fibers.len();
+        // No fiber has come back since the last was lent, so the next are cold too.
+        if self.lent_at == left + 1 && left > CACHED_STACKS as usize {
+            self.fibers[left - 2].prefetch();
+        }
+        self.lent_at = left;
+        self.untouched = self.untouched.min(left);
         fiber
     }
 }

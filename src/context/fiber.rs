@@ -15,6 +15,9 @@ use super::stack::{Stack, StackSpec};
 /// frames of all tasks would compete for the same few cache sets.
 const COLOURS: usize = 17;
 
+/// With more stacks than this taking turns, the next one is unlikely to be in the cache.
+pub(crate) const CACHED_STACKS: u32 = 256;
+
 /// Lives at the top of the stack that it describes, so that a fiber is one pointer.
 #[repr(C, align(64))]
 struct Control<M> {
@@ -90,6 +93,11 @@ impl<M: Copy> Fiber<M> {
         unsafe { self.0.spec() }
     }
 
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        self.0.prefetch();
+    }
+
     /// The [depth](FiberPtr::depth), which starts again from the top page.
     #[cold]
     pub(crate) fn take_depth(&self) -> usize {
@@ -144,6 +152,19 @@ impl<M: Copy> FiberPtr<M> {
     // For debuggers, which find the stack pointer among the words of the coroutine.
     pub(crate) const BOUNDS_OFFSET: usize = std::mem::offset_of!(Control<M>, bounds);
     pub(crate) const COROUTINE_SIZE: usize = size_of::<Coroutine<Visit, M, M, Bounds>>();
+
+    /// Starts to bring the top of the stack into the cache. That takes a walk of the page tables,
+    /// which can then overlap with the task before.
+    #[inline]
+    pub(crate) fn prefetch(self) {
+        #[cfg(target_arch = "x86_64")]
+        for line in 1..=16 {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            let top = self.0.as_ptr().wrapping_add(1).cast::<i8>();
+            // SAFETY: all of x86-64 has SSE, and a prefetch of any address is harmless.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(top.wrapping_sub(64 * line)) }
+        }
+    }
 
     /// Runs the body until it suspends or returns.
     ///

@@ -12,6 +12,6 @@ mod stack;
 pub(crate) mod thread_slot;
 
 pub(crate) use cache::FiberCache;
-pub(crate) use fiber::{Fiber, FiberPtr};
+pub(crate) use fiber::{CACHED_STACKS, Fiber, FiberPtr};
 pub use guard::StackGuard;
 pub(crate) use stack::StackSpec;

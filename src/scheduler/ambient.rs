@@ -17,6 +17,8 @@ pub(crate) struct Ambient {
     pub(crate) in_strategy: Cell<bool>,
     /// A wait is using the caller's own waker, so a nested one needs another.
     pub(crate) waker_in_use: Cell<bool>,
+    /// For the scheduler, in what would be padding: see `TaskRef::leave_as_spare`.
+    pub(super) spare_references: Cell<u8>,
 }
 
 impl Ambient {
@@ -28,6 +30,7 @@ impl Ambient {
             grace_used: Cell::new(0),
             in_strategy: Cell::new(false),
             waker_in_use: Cell::new(false),
+            spare_references: Cell::new(0),
         }
     }
 }

@@ -42,7 +42,11 @@ impl Worker {
     fn admit_follower(&self, follower: Follower) -> Option<TaskPtr> {
         let affordable = self.spend_budget(1);
         let task = match follower {
-            Follower::Child(child) => self.claim(*child).then_some(*child)?,
+            Follower::Child(child) => {
+                let task = self.claim(*child).then_some(*child)?;
+                child.leave_as_spare();
+                task
+            }
             Follower::Parent(parent) => parent,
         };
         if affordable {

@@ -76,18 +76,19 @@ impl TaskPtr {
     #[inline(always)]
     pub(super) fn complete(self) -> Option<Completion> {
         let holds_result = self.stage.get() == Stage::Result;
+        let spare = u64::from(self.ambient.spare_references.get());
         let mut before = self.state.load();
-        // If the scheduler's reference is the only one, there is nobody to tell.
-        if holds_result || before.references() > 1 {
-            before = self.state.complete(holds_result)?;
+        // If the scheduler's references are the only ones, there is nobody to tell.
+        if holds_result || before.references() > 1 + spare {
+            before = self.state.complete(holds_result, spare)?;
             if before.is_joined() {
                 // SAFETY: `complete` left us the scheduler's reference.
                 let joined = Some(unsafe { TaskRef::adopt(self) });
                 return Some(Completion { joined, cancelled: before.is_cancelled() });
             }
         }
-        if before.references() == 1 {
-            // SAFETY: the scheduler's reference was the last.
+        if before.references() == 1 + spare {
+            // SAFETY: the scheduler's references were the last.
             unsafe { self.free() };
         }
         Some(Completion { joined: None, cancelled: before.is_cancelled() })

@@ -1,6 +1,6 @@
 //! Pointers to a task's record, with and without a reference.
 
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::ptr::NonNull;
 
@@ -37,6 +37,13 @@ impl TaskPtr {
     pub(crate) fn to_ref(self) -> TaskRef {
         self.state.retain();
         TaskRef(self)
+    }
+
+    /// For the owner. If there is one, it is now the caller's.
+    #[inline]
+    pub(super) fn take_spare_reference(self) -> bool {
+        let spare = &self.ambient.spare_references;
+        spare.replace(spare.get().saturating_sub(1)) > 0
     }
 
     /// Frees the record. Its body and result are gone by then, or were forgotten with its handle.
@@ -88,6 +95,17 @@ impl TaskRef {
     #[inline]
     pub(crate) unsafe fn adopt(task: TaskPtr) -> Self {
         Self(task)
+    }
+
+    /// For the owner of a task that is not complete: leaves this reference with the task, which
+    /// makes its next waker from it, or releases it as it ends. Neither step changes the count.
+    #[inline]
+    pub(super) fn leave_as_spare(self) {
+        let spare = &self.ambient.spare_references;
+        if let Some(more) = spare.get().checked_add(1) {
+            spare.set(more);
+            mem::forget(self);
+        }
     }
 
     /// Gives up the handle's claim to the result, and this reference with it. If the task has

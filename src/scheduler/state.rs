@@ -13,7 +13,7 @@
 //! | 8..11 | reason | Why it is cancelled, or zero. Written once. |
 //! | 11 | `HELD` | An inspector may be on its stack, so it is not to be resumed yet. |
 //! | 16..32 | worker | The worker that queues, runs or last ran it. |
-//! | 32..64 | references | The handle, wakers, tokens, and the scheduler's until it is `COMPLETE`. |
+//! | 32..64 | references | The handle, wakers, tokens, and until `COMPLETE` the scheduler's and spare ones. |
 //!
 //! `ACTIVE` and `NOTIFIED` schedule the tasks that can move: async ones between polls, and
 //! migratable ones. A task that waits on a pinned stack stays `ACTIVE`. Only its worker decides
@@ -159,14 +159,14 @@ impl State {
     }
 
     /// Wakes a task that can move, bringing it `here` if it was at rest. With `release`, also
-    /// gives up a reference, unless the task is complete.
+    /// gives up a reference if the task is `Already` awake.
     #[inline]
     pub(super) fn wake(&self, here: Option<WorkerIndex>, release: bool) -> Woken {
         let released = if release { REFERENCE } else { 0 };
         let old = self.update(|s| match (s.is_complete(), s.has(ACTIVE)) {
             (true, _) => None,
             (false, true) => Some((s.0 | NOTIFIED) - released),
-            (false, false) => Some((s.on(here.unwrap_or(s.worker())) | ACTIVE) - released),
+            (false, false) => Some(s.on(here.unwrap_or(s.worker())) | ACTIVE),
         });
         match (old.is_complete(), old.has(ACTIVE)) {
             (true, _) => Woken::Complete,
@@ -244,11 +244,12 @@ impl State {
 
     /// Marks the task complete, unless it holds a result that no handle is left to take.
     ///
-    /// The scheduler's reference is released, or if the task `is_joined`, left to the caller.
+    /// The `spare` references are released. So is the scheduler's, or if the task `is_joined`, left
+    /// to the caller.
     #[inline]
-    pub(super) fn complete(&self, holds_result: bool) -> Option<Snapshot> {
+    pub(super) fn complete(&self, holds_result: bool, spare: u64) -> Option<Snapshot> {
         let refused = |s: Snapshot| holds_result && !s.has_handle();
-        let released = |s: Snapshot| if s.is_joined() { 0 } else { REFERENCE };
+        let released = |s: Snapshot| (spare + u64::from(!s.is_joined())) * REFERENCE;
         let old = self.update(|s| (!refused(s)).then(|| (s.0 | COMPLETE) - released(s)));
         (!refused(old)).then_some(old)
     }

@@ -67,7 +67,12 @@ impl TaskPtr {
     #[inline]
     pub(super) fn schedule_releasing(self, release: bool, queue: impl FnOnce(&Worker, Self)) {
         let here = self.colleague();
-        match (self.state.wake(here.map(|worker| worker.index), release), here) {
+        let woken = self.state.wake(here.map(|worker| worker.index), release);
+        if release && let Woken::QueueOn(_) = woken {
+            // SAFETY: the caller gave the reference up, and `wake` did not take it.
+            unsafe { TaskRef::adopt(self) }.leave_as_spare();
+        }
+        match (woken, here) {
             (Woken::QueueOn(_), Some(worker)) => queue(worker, self),
             (Woken::QueueOn(index), None) => self.queue_from_outside(index),
             // SAFETY: the caller gave the reference up, and `wake` did not take it.

@@ -18,7 +18,7 @@ macro_rules! counted_vtable {
             |data| $wake(unsafe { TaskRef::adopt(task_at(data)) }),
             |data| $wake_by_ref(task_at(data)),
             // SAFETY: as above.
-            |data| drop(unsafe { TaskRef::adopt(task_at(data)) }),
+            |data| released(unsafe { TaskRef::adopt(task_at(data)) }),
         );
     };
 }
@@ -52,8 +52,17 @@ fn task_at(data: *const ()) -> TaskPtr {
 
 #[inline]
 fn retained(task: TaskPtr, vtable: &'static RawWakerVTable) -> RawWaker {
-    mem::forget(task.to_ref());
+    if !(is_running_here(task) && task.take_spare_reference()) {
+        mem::forget(task.to_ref());
+    }
     RawWaker::new(task.as_raw().cast(), vtable)
+}
+
+#[inline]
+fn released(task: TaskRef) {
+    if is_running_here(*task) {
+        task.leave_as_spare();
+    }
 }
 
 #[inline]

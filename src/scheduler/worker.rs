@@ -19,7 +19,7 @@ use super::upkeep::Upkeep;
 use super::warmth::Warmth;
 use super::{Processor, Switch, TaskPtr, current_job};
 use crate::context::overflow::{self, SignalStack};
-use crate::context::{Fiber, FiberCache, StackSpec, thread_slot};
+use crate::context::{CACHED_STACKS, Fiber, FiberCache, StackSpec, thread_slot};
 use crate::reactor::{Driver, Reactor};
 use crate::support::contain_panic;
 
@@ -45,6 +45,8 @@ pub(crate) struct Worker {
     /// The reserve may have been lent, or stacks are being measured.
     pub(super) stacks_need_care: Cell<bool>,
     pub(super) records: RecordCache,
+    /// See [`SharedReactor`](super::SharedReactor).
+    pub(super) spare_reactor: Cell<Option<Arc<Reactor>>>,
     pub(super) warmth: Warmth,
     pub(super) balancer: Balancer,
     pub(super) sampler: Sampler,
@@ -154,6 +156,7 @@ impl Worker {
             reserve: Cell::new(Some(equipment.reserve)),
             stacks_need_care: Cell::new(processor.config.measure_stacks),
             records: RecordCache::new(),
+            spare_reactor: Cell::new(None),
             warmth: Warmth::new(index),
             balancer: Balancer::new(index, processor.peers.len()),
             sampler: Sampler::new(processor.peers.len() == 1),
@@ -205,6 +208,12 @@ impl Worker {
         let (movable, pinned) = (queue.runnable_len(), self.ready.len());
         for turn in 0..movable + pinned {
             let task = if turn < movable { queue.pop_runnable() } else { self.ready.pop() };
+            if pinned > CACHED_STACKS {
+                self.ready
+                    .front()
+                    .and_then(|next| next.fiber.get())
+                    .inspect(|next| next.prefetch());
+            }
             if let Some(task) = task {
                 self.run_slice_inline(task, BUDGET);
             }

@@ -1,21 +1,20 @@
 //! A deadline as a future. A blocking-looking wait has its deadline built in; a future has this.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::caller::{coarse_now, fresh_now};
 use super::{Deadline, poll_budget, with_reactor};
-use crate::reactor::{Reactor, Timer};
-use crate::scheduler::Subject;
+use crate::reactor::Timer;
+use crate::scheduler::{SharedReactor, Subject};
 
 /// The future of [`sleep_async`](crate::sleep_async) and
 /// [`sleep_until_async`](crate::sleep_until_async).
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Sleep {
     deadline: Deadline,
-    timer: Timer<Arc<Reactor>>,
+    timer: Timer<SharedReactor>,
 }
 
 // SAFETY: a shared reference gives access to the deadline alone.
@@ -54,7 +53,7 @@ impl Sleep {
         timer.reset();
         let waker = waker.clone();
         let armed = with_reactor(|reactor, own| {
-            if timer.arm(Arc::clone(reactor), self.deadline, waker) && !own {
+            if timer.arm(SharedReactor::new(reactor), self.deadline, waker) && !own {
                 reactor.wake();
             }
         });

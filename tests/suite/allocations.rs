@@ -1,7 +1,10 @@
-//! Waiting and waking allocate nothing.
+//! Waiting and waking allocate nothing, and tasks are freed.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::hint::black_box;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use fibrant::{sleep, spawn, spawn_async, with_timeout};
@@ -9,7 +12,17 @@ use fibrant::{sleep, spawn, spawn_async, with_timeout};
 use crate::subjects::{Giving, Subject, for_each_subject};
 use crate::support::*;
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+const LARGE: usize = 20_000;
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    /// Those that this thread has allocated, less those that it has freed.
+    static LARGE_BLOCKS: Cell<i64> = const { Cell::new(0) };
+}
+
+fn count_if_large(layout: Layout, change: i64) {
+    LARGE_BLOCKS.set(LARGE_BLOCKS.get() + change * i64::from(layout.size() >= LARGE));
+}
 
 struct Counting;
 
@@ -17,11 +30,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        count_if_large(layout, 1);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count_if_large(layout, -1);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -96,5 +111,30 @@ fn sleeps_and_wake_ups_between_threads_allocate_nothing() {
             assert_eq!(measure(&nap, &|| pong.wait().unwrap()), 0);
             assert_eq!(thread.join().unwrap(), 0);
         });
+    });
+}
+
+#[test]
+fn a_task_is_freed_with_its_last_waker_however_many_it_has_made_and_dropped() {
+    on(1, || {
+        for (clones, outlived) in [0, 1, 255, 256, 1000].into_iter().flat_map(|n| [(n, 0), (n, 1)])
+        {
+            // Too large for the worker to keep for its next task.
+            let ballast = [0u8; LARGE];
+            let before = LARGE_BLOCKS.get();
+            let task = spawn_async(async move {
+                let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+                for _ in 0..2 {
+                    drop(vec![waker.clone(); clones]);
+                    fibrant::sleep_async(ms(1)).await;
+                }
+                black_box(&ballast);
+                (outlived == 1).then_some(waker)
+            });
+            let waker = task.join().unwrap();
+            assert_eq!(LARGE_BLOCKS.get() - before, outlived);
+            waker.into_iter().for_each(Waker::wake);
+            assert_eq!(LARGE_BLOCKS.get(), before);
+        }
     });
 }
