@@ -96,8 +96,7 @@ impl Dump {
         let peeker = Peeker::default();
         for processor in processors {
             let name = Arc::from(&*processor.config.name);
-            let (before, entries) = (processor.unfinished(), processor.census());
-            let unseen = before.min(processor.unfinished()).saturating_sub(entries.len() as u64);
+            let (entries, unseen) = processor.thorough_census();
             let first = dump.tasks.len();
             dump.tasks.extend(entries.iter().map(|entry| TaskReport::new(entry, &name, &peeker)));
 

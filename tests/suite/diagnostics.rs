@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use fibrant::diagnostics::{self, Dump, TaskReport, TaskState};
 use fibrant::net::UnixStream;
@@ -13,7 +14,9 @@ use fibrant::sync::{Barrier, Condvar, Event, Mutex, RwLock, Semaphore};
 use fibrant::sync::{broadcast, channel, oneshot, watch};
 use fibrant::task::Builder;
 use fibrant::wait::{WaitStrategy, Waiter, wait_async, wait_for};
-use fibrant::{Handle, block_on, signal, sleep, sleep_async, spawn, spawn_async, yield_now};
+use fibrant::{
+    Handle, TaskProcessor, block_on, signal, sleep, sleep_async, spawn, spawn_async, yield_now,
+};
 
 use crate::support::*;
 
@@ -156,6 +159,20 @@ fn a_dump_answers_while_the_only_worker_is_stuck() {
         assert_eq!(find(&dump, "queued").state, TaskState::Unstarted);
         let mut running = dump.tasks().iter().filter(|task| task.state == TaskState::Running);
         assert_eq!(running.next().unwrap().spawn_site.line(), line, "{dump}");
+    });
+}
+
+#[test]
+fn a_dump_finds_a_task_that_is_just_starting() {
+    limited(|| {
+        for round in 0..300 {
+            // A new processor has no stacks yet, which makes the start take long.
+            let processor = TaskProcessor::builder().workers(2).build().unwrap();
+            named("new").spawn_async_on(&processor.handle(), std::future::pending::<()>());
+            let moment = Instant::now() + Duration::from_micros(round % 100);
+            while Instant::now() < moment {}
+            find(&Dump::of(&processor.handle()), "new");
+        }
     });
 }
 

@@ -5,11 +5,19 @@
 use std::collections::HashSet;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::reactor::Deadline;
+use crate::scheduler::peer::Peer;
 use crate::scheduler::record::Label;
 use crate::scheduler::{Header, Processor, Subject, TaskRef, warmth};
+
+/// How often a task can be in a worker's hand before a roster holds it: as it is handed over, as it
+/// starts, and as it first waits.
+const HAND_TO_HAND: u32 = 3;
+
+const LONGEST_SEARCH: Duration = Duration::from_secs(2);
 
 /// One task, as it was at some moment during a census.
 pub(crate) struct Entry {
@@ -52,6 +60,23 @@ impl Header {
 }
 
 impl Processor {
+    /// A [`census`](Self::census), and how many tasks it has missed. A task that a worker has in
+    /// hand is in none of the places that are searched, so the search is repeated for those.
+    pub(crate) fn thorough_census(&self) -> (Vec<Entry>, u64) {
+        let (start, mut chances) = (Instant::now(), HAND_TO_HAND);
+        loop {
+            let in_scheduler = |peer: &Peer| peer.is_busy() && peer.pulse.read().task.is_none();
+            let hands_empty = !self.peers.iter().any(in_scheduler);
+            let (before, entries) = (self.unfinished(), self.census());
+            let missed = before.min(self.unfinished()).saturating_sub(entries.len() as u64);
+            if missed == 0 || chances == 0 || start.elapsed() > LONGEST_SEARCH {
+                return (entries, missed);
+            }
+            chances -= u32::from(hands_empty);
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// The unfinished tasks that another thread can find. It misses those that have never waited
     /// and are either local and unstarted, or in the middle of running a child in place.
     pub(crate) fn census(&self) -> Vec<Entry> {
