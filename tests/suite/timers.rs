@@ -145,12 +145,16 @@ fn timeouts_that_never_fire_take_no_memory() {
                 }
                 theirs.set();
             };
-            let before = process_status("VmRSS");
-            fibrant::scope(|s| {
-                s.spawn(|| play(timeouts / 2, &pong, &ping));
-                play(timeouts / 2, &ping, &pong);
-            });
-            assert!(process_status("VmRSS") < before + 2048);
+            let memory_after = |rounds| {
+                fibrant::scope(|s| {
+                    s.spawn(|| play(rounds, &pong, &ping));
+                    play(rounds, &ping, &pong);
+                });
+                process_status("VmRSS")
+            };
+            // Running the code for the first time takes memory too, megabytes under an emulator.
+            let before = memory_after(1000);
+            assert!(memory_after(timeouts / 2) < before + 2048);
         });
     });
 }
