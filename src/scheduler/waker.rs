@@ -24,7 +24,7 @@ macro_rules! counted_vtable {
 }
 
 counted_vtable!(POLL, poll_by_ref, poll);
-counted_vtable!(SIGNAL, signal);
+counted_vtable!(SIGNAL, signal_by_ref, signal);
 counted_vtable!(UNPARK, unpark);
 counted_vtable!(EXPIRE, expire);
 
@@ -78,7 +78,16 @@ fn poll(task: TaskRef) {
     ManuallyDrop::new(task).schedule_releasing(true, Worker::queue_runnable);
 }
 
-fn signal(task: TaskPtr) {
+fn signal(task: TaskRef) {
+    // Then this thread owns it, and still does once it is ready.
+    let parked_here = Worker::current().is_some_and(|worker| task.is_parked_on(worker));
+    signal_by_ref(*task);
+    if parked_here {
+        task.leave_as_spare();
+    }
+}
+
+fn signal_by_ref(task: TaskPtr) {
     // A swap and not a store, so that the waiter's Acquire pairs with every waker's Release.
     task.signalled.swap(true, Release);
     if !is_running_here(task) {

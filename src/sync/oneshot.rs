@@ -24,11 +24,12 @@ pub use super::channel::{RecvError, TryRecvError};
 use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{
-    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend_then, poll_budget,
-    switch_point,
+    Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, block_as, pend_then,
+    poll_budget, switch_point,
 };
 
 /// A sender and its receiver.
+#[inline]
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(WaitList::new(State { value: None, closed: false, waker: None }));
     (
@@ -72,6 +73,7 @@ impl<T> State<T> {
     }
 }
 
+#[inline]
 fn close<T>(mut state: WaitListGuard<'_, State<T>>) {
     state.closed = true;
     let waker = state.waker.take();
@@ -88,6 +90,7 @@ pub struct Sender<T> {
 
 impl<T> Sender<T> {
     /// Sends `value` without waiting, or gives it back if the receiver has gone.
+    #[inline]
     pub fn send(mut self, value: T) -> Result<(), T> {
         switch_point();
         self.used = true;
@@ -141,8 +144,18 @@ impl<T> Receiver<T> {
     /// # Errors
     /// If the sender has gone without sending, or the value has been taken. Also if the caller is
     /// interrupted first; the value can then still be received.
+    #[inline]
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.note(block(Closing(&self.shared), Limit::AMBIENT)?)
+        let caller = Caller::enter(true, 1)?;
+        let Poll::Ready(result) = self.shared.lock().take() else {
+            return self.recv_slowly(caller);
+        };
+        self.note(result)
+    }
+
+    #[inline(never)]
+    fn recv_slowly(&self, caller: Caller) -> Result<T, RecvError> {
+        self.note(block_as(caller, Closing(&self.shared), Limit::AMBIENT)?)
     }
 
     /// The twin of [`recv`](Self::recv). Dropping it loses nothing.

@@ -149,7 +149,7 @@ impl RawSemaphore {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn acquire(&self, permits: u32, limit: Limit) -> Result<Granted<'_>, WaitError> {
         let caller = Caller::enter(limit.interruptible, 1)?;
         match self.take_unqueued(permits) {

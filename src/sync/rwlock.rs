@@ -200,7 +200,7 @@ impl<T: ?Sized> RwLock<T> {
         self.data.get_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, permits: u32, limit: Limit) -> Result<Guard<Hold<'_>, T>, WaitError> {
         self.raw.acquire(permits, limit).map(|hold| self.guard(hold))
     }
