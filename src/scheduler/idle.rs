@@ -144,16 +144,18 @@ impl Worker {
     /// Spins briefly, until `done` or until there is other work.
     #[inline]
     pub(crate) fn linger(&self, done: impl Fn() -> bool) {
-        for _ in 0..LINGERING_LOOKS {
-            if done() {
-                return self.sampler.count_crossing();
+        self.off_the_clock(|| {
+            for _ in 0..LINGERING_LOOKS {
+                if done() {
+                    return self.sampler.count_crossing();
+                }
+                if self.has_work() {
+                    break;
+                }
+                hint::spin_loop();
             }
-            if self.has_work() {
-                break;
-            }
-            hint::spin_loop();
-        }
-        self.pause_lingering();
+            self.pause_lingering();
+        });
     }
 
     /// Whether the worker would only spin on epoll, for its one descriptor.

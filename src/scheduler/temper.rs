@@ -56,12 +56,14 @@ pub(super) struct Sampler {
     due: Cell<bool>,
     /// Wake-ups sent to other workers, and waits that ended without a switch.
     crossings: Cell<u32>,
+    /// While a slice is being timed, how much of it has been spent lingering.
+    lingered: Cell<Option<Duration>>,
 }
 
 impl Sampler {
     pub(super) fn new(alone: bool) -> Self {
         let next = Cell::new(if alone { Deadline::NEVER } else { Deadline::PAST });
-        Self { next, due: Cell::new(false), crossings: Cell::new(0) }
+        Self { next, due: Cell::new(false), crossings: Cell::new(0), lingered: Cell::new(None) }
     }
 
     #[inline]
@@ -87,6 +89,17 @@ impl Worker {
         self.sampler.count_crossing();
     }
 
+    /// Keeps the time of `linger` out of a sample. It grows with the distance between cores, and
+    /// would make tasks look heavy just where they lose most by being apart.
+    #[inline(always)]
+    pub(super) fn off_the_clock(&self, linger: impl FnOnce()) {
+        let timing = self.sampler.lingered.get().map(|so_far| (so_far, self.read_clock()));
+        linger();
+        if let Some((so_far, start)) = timing {
+            self.sampler.lingered.set(Some(so_far + self.read_clock().since(start)));
+        }
+    }
+
     /// Runs the first few ready tasks, and times them.
     #[cold]
     pub(super) fn run_sample(&self) {
@@ -94,8 +107,10 @@ impl Worker {
         for _ in 0..self.ready.len().min(SLICES_PER_SAMPLE) {
             let Some(task) = self.ready.pop().map(TaskPtr::to_ref) else { break };
             let (start, before) = (self.read_clock(), wake_ups());
+            self.sampler.lingered.set(Some(Duration::ZERO));
             self.run_slice(*task);
-            let ran_for = self.read_clock().since(start);
+            let lingered = self.sampler.lingered.take().unwrap_or_default();
+            let ran_for = self.read_clock().since(start).saturating_sub(lingered);
             // A task that has yielded is on the ready list itself, and one that has parked is not.
             let contacts = match task.is_parked_on(self) {
                 true => wake_ups().wrapping_sub(before).saturating_add(1),
