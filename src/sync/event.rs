@@ -96,6 +96,16 @@ impl Event {
     fn try_pass(&self) -> bool {
         if self.auto_reset { self.take() } else { self.flag.load(Acquire) }
     }
+
+    #[inline(never)]
+    fn pass_or_enqueue<'a>(&'a self, waiter: &Waiter<'a>) -> bool {
+        let mut waiters = self.waiters.lock();
+        let passed = self.try_pass();
+        if !passed {
+            waiters.enqueue(waiter);
+        }
+        passed
+    }
 }
 
 struct Passage<'a>(&'a Event);
@@ -114,16 +124,10 @@ impl Drop for Pass<'_> {
 impl<'a> WaitStrategy<'a> for Passage<'a> {
     type Output = Pass<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Pass<'a>> {
-        if !self.0.try_pass() {
-            let mut waiters = self.0.waiters.lock();
-            if !self.0.try_pass() {
-                waiters.enqueue(waiter);
-                return Poll::Pending;
-            }
-        }
-        Poll::Ready(Pass(self.0))
+        let passed = self.0.try_pass() || self.0.pass_or_enqueue(waiter);
+        if passed { Poll::Ready(Pass(self.0)) } else { Poll::Pending }
     }
 
     #[inline]

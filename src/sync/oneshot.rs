@@ -50,6 +50,7 @@ impl<T> Deref for Shared<T> {
 }
 
 impl<T> Drop for Shared<T> {
+    #[inline(always)]
     fn drop(&mut self) {
         drop(self.0.take().map(Arc::try_unique).map(|last| last.map(UniqueArc::into_inner)));
     }
@@ -196,6 +197,7 @@ impl<T> Future for Receiver<T> {
 }
 
 impl<T> Drop for Receiver<T> {
+    #[inline]
     fn drop(&mut self) {
         if !*self.used.get_mut() {
             let mut state = self.shared.lock();

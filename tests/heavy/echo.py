@@ -22,7 +22,7 @@ def worker_cpu(pid):
     threads = Path(f"/proc/{pid}/task").iterdir()
     workers = {(t / "comm").read_text().strip(): t for t in threads}
     return {name: int((t / "schedstat").read_text().split()[0])
-            for name, t in sorted(workers.items()) if name.startswith("fibrant-")}
+            for name, t in sorted(workers.items()) if name.removeprefix("fibrant-").isdigit()}
 
 
 def many_connections(address):
