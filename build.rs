@@ -8,9 +8,9 @@ const ARCHITECTURES: &[&str] =
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!(
-        "cargo::rustc-check-cfg=cfg(fibrant_asm, fibrant_asan, fibrant_loom, fibrant_poll_io)"
-    );
+    for name in ["asm", "asan", "lsan", "loom", "poll_io"] {
+        println!("cargo::rustc-check-cfg=cfg(fibrant_{name})");
+    }
 
     let cfg = |key: &str| env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
     let lists = |key: &str, value: &str| cfg(key).split(',').any(|item| item == value);
@@ -42,5 +42,9 @@ fn main() {
 
     if lists("SANITIZE", "address") {
         println!("cargo::rustc-cfg=fibrant_asan");
+        // There it comes with the leak check.
+        if cfg("TARGET_OS") == "linux" {
+            println!("cargo::rustc-cfg=fibrant_lsan");
+        }
     }
 }

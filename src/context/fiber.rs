@@ -120,6 +120,8 @@ impl<M: Copy> Fiber<M> {
         let fiber = ManuallyDrop::new(self).0;
         // SAFETY: the control block stays until `finish`, which only follows the body's return.
         let control = unsafe { fiber.0.as_ref() };
+        #[cfg(fibrant_lsan)]
+        super::leak_check::show(&control.stack);
         let coroutine = Coroutine::with_stack(control.bounds, move |yielder, _| {
             control.yielder.set(yielder);
             body()
@@ -178,6 +180,8 @@ impl<M: Copy> FiberPtr<M> {
 
     #[inline(always)]
     unsafe fn resume_with(self, visit: Visit) -> M {
+        #[cfg(fibrant_lsan)]
+        super::leak_check::show_this_threads_stack();
         // SAFETY: `prepare` wrote the coroutine, and only its resumer refers to it.
         let coroutine = unsafe { (*self.0.as_ref().coroutine.get()).assume_init_mut() };
         match coroutine.resume(visit) {
@@ -249,8 +253,12 @@ impl<M: Copy> FiberPtr<M> {
     /// The body has returned, and no copy of `self` is used again.
     #[inline]
     pub(crate) unsafe fn finish(self) -> Fiber<M> {
+        // SAFETY: the fiber is valid until this returns.
+        let control = unsafe { self.0.as_ref() };
+        #[cfg(fibrant_lsan)]
+        super::leak_check::hide(&control.stack);
         // SAFETY: `prepare` wrote the coroutine, and it is read once.
-        unsafe { (*self.0.as_ref().coroutine.get()).assume_init_read() }.into_stack();
+        unsafe { (*control.coroutine.get()).assume_init_read() }.into_stack();
         Fiber(self)
     }
 

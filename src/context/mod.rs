@@ -3,6 +3,8 @@
 mod cache;
 mod fiber;
 mod guard;
+#[cfg(fibrant_lsan)]
+mod leak_check;
 pub(crate) mod overflow;
 #[cfg(panic = "unwind")]
 mod panic_state;

@@ -178,3 +178,29 @@ fn when_stacks_run_out_the_join_says_so_and_the_rest_runs_on() {
     });
     assert!(stderr.contains("'unwatched'") && stderr.contains("got no stack"), "{stderr}");
 }
+
+/// The sanitizer's leak check, at the exit, has to find what each of these stacks owns.
+#[test]
+fn the_process_can_exit_while_tasks_wait_unwind_and_run() {
+    alone(|| {
+        let (processor, arrived) = (processor(1), Count::default());
+        let stay = |wait: fn()| {
+            let arrived = arrived.clone();
+            move || {
+                let _owned = black_box(vec![1u8; 100]);
+                arrived.bump();
+                wait();
+            }
+        };
+        let (waits, unwinds) = (stay(|| _ = sleep(FOREVER)), stay(|| _ = sleep(FOREVER)));
+        processor.spawn(waits);
+        processor.spawn(|| {
+            let _wait = OnDrop::new(unwinds);
+            panic_with("planned")
+        });
+        until(|| arrived.get() == 2);
+        processor.spawn(stay(|| std::thread::sleep(FOREVER)));
+        until(|| arrived.get() == 3);
+        std::mem::forget(processor);
+    });
+}
