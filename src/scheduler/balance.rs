@@ -3,13 +3,13 @@
 #![forbid(unsafe_code)]
 
 use std::cell::Cell;
-use std::ptr;
+use std::{iter, ptr};
 
 use super::placement::{self, LONG_PATIENCE, Newcomer};
 use super::queue::Theft;
 use super::record::Placing;
 use super::state::WorkerIndex;
-use super::{Stage, TaskPtr, Vtable, Worker};
+use super::{Kind, Stage, TaskPtr, Vtable, Worker};
 use crate::reactor::Deadline;
 
 pub(super) struct Balancer {
@@ -89,15 +89,31 @@ impl Worker {
 
     fn offer(&self, task: TaskPtr, newcomer: Newcomer) -> bool {
         let index = self.next_peer(&self.balancer.offered);
-        let peer = self.processor.peer(index);
+        let (queue, peer) = (&self.peer().queue, self.processor.peer(index));
         let now = self.now();
-        let accepted = placement::should_hand_over(newcomer, self.peer().load(now), peer.load(now));
-        if accepted {
+        if !placement::should_hand_over(newcomer, self.peer().load(now), peer.load(now)) {
+            return false;
+        }
+        let companions = match task.kind {
+            Kind::Async => placement::companions(queue.unstarted_len(), self.processor.peers.len()),
+            _ => 0,
+        };
+        let alike = |next: TaskPtr| {
+            ptr::eq(next.vtable, task.vtable)
+                && match next.placing.get() {
+                    Placing::Open => true,
+                    Placing::NearParent => newcomer.near_parent,
+                    Placing::Done => false,
+                }
+        };
+        let companions = (0..companions).map_while(|_| queue.pop_unstarted_if(alike));
+        for task in iter::once(task).chain(companions) {
+            task.placing.set(Placing::Done);
             task.state.move_to(index);
             peer.queue.push_unstarted(task);
-            self.processor.announce_task(index);
         }
-        accepted
+        self.processor.announce_task(index);
+        true
     }
 
     /// Looks at up to `peers` peers for a task that has waited long enough.

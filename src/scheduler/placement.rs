@@ -93,6 +93,13 @@ pub(super) fn should_hand_over(task: Newcomer, own: Load, peer: Load) -> bool {
     !task.slight && peer_warm + if peer.busy { WARM_SLACK } else { 0 } < own.warm
 }
 
+/// How many async tasks of a `backlog` go along with one that is handed over. Tasks that were
+/// spawned together lie together in memory, and if they were dealt out one by one, two cores would
+/// keep fetching each other's cache lines. Thieves can still even out what is left over.
+pub(super) fn companions(backlog: u32, workers: usize) -> u32 {
+    (backlog / (2 * workers as u32)).min(LIVE_SLACK - 1)
+}
+
 /// How long `thief` has to have seen a task wait at `victim` before it takes it. It is `wary`
 /// when its last theft did not pay.
 pub(super) fn patience(thief: Load, wary: bool, victim: Load) -> Duration {

@@ -121,6 +121,12 @@ impl SharedQueue {
         if self.unstarted_len() == 0 { None } else { self.change(Lists::pop_unstarted) }
     }
 
+    pub(super) fn pop_unstarted_if(&self, wanted: impl FnOnce(TaskPtr) -> bool) -> Option<TaskPtr> {
+        self.change(|lists| {
+            lists.unstarted.front().is_some_and(wanted).then(|| lists.pop_unstarted())?
+        })
+    }
+
     #[inline]
     pub(super) fn pop_runnable(&self) -> Option<TaskPtr> {
         self.change(|lists| lists.runnable.pop())

@@ -85,11 +85,19 @@ pub(crate) struct Vtable {
     pub(crate) slot_offset: usize,
 }
 
-/// The start of every record. What each switch touches and wake-up touches comes first.
+/// The start of every record.
+///
+/// Its first 48 bytes can share a cache line with the body of the record before it, which another
+/// worker may be polling, so they hold what is seldom touched. Aligning records instead would cost
+/// memory and a slower allocation. Next comes what each switch and wake-up touches.
 #[repr(C)]
 pub(crate) struct Header {
-    pub(super) state: State,
+    pub(super) joiner: UnsafeCell<Option<Waker>>,
+    pub(super) roster_link: LinkedListLink,
+    pub(crate) site: &'static Location<'static>,
     pub(super) mail_next: AtomicPtr<Header>,
+
+    pub(super) state: State,
     pub(super) queue_link: LinkedListLink,
     pub(super) fiber: Cell<Option<FiberPtr<Switch>>>,
     /// The worker on whose thread the task is parked with a pinned stack, or null. Written only
@@ -126,9 +134,6 @@ pub(crate) struct Header {
     /// Starts even if it has been cancelled.
     pub(super) critical: Cell<bool>,
     pub(super) joiner_lock: RawSpinLock,
-    pub(super) joiner: UnsafeCell<Option<Waker>>,
-    pub(super) roster_link: LinkedListLink,
-    pub(crate) site: &'static Location<'static>,
 }
 
 /// How far an unstarted task is with being placed.

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use fibrant::sync::{Event, channel};
+use fibrant::sync::{Barrier, Event, channel};
 use fibrant::task::{self, TaskSet, worker_index};
 use fibrant::{sleep, spawn, spawn_async, yield_now};
 
@@ -49,6 +49,24 @@ fn a_burst_of_handlers_spreads_evenly() {
             until(|| rx.len() % 100 == 0 && !rx.is_empty());
         }
         rx.iter().take(1000).map(Result::unwrap).sum::<usize>().abs_diff(500) <= 100
+    });
+}
+
+#[test]
+fn a_burst_of_async_tasks_spreads_evenly_and_in_runs() {
+    mostly(2, || {
+        let all = Arc::new(Barrier::new(1000));
+        let task = |all: Arc<Barrier>| async move {
+            let first_worker = worker_index().unwrap();
+            all.wait_async().await;
+            first_worker
+        };
+        let tasks: Vec<_> = (0..1000).map(|_| spawn_async(task(Arc::clone(&all)))).collect();
+        // A join would run them in place.
+        until(|| tasks.iter().all(|task| task.is_finished()));
+        let workers: Vec<_> = tasks.into_iter().map(|task| task.join().unwrap()).collect();
+        let runs = workers.chunk_by(usize::eq).count();
+        workers.iter().sum::<usize>().abs_diff(500) <= 100 && runs < 250
     });
 }
 
