@@ -173,6 +173,26 @@ mod tests {
     }
 
     #[test]
+    fn tasks_that_go_in_company_still_spread_evenly() {
+        for (workers, each) in [(2, 10), (2, 500), (3, 50), (64, 50)] {
+            let (mut loads, mut backlog) = (vec![Load::default(); workers], each * workers as u32);
+            let mut peers = (1..workers).cycle();
+            while backlog > 0 {
+                let peer = peers.next().unwrap();
+                let (to, count) = match should_hand_over(Newcomer::default(), loads[0], loads[peer])
+                {
+                    true => (peer, 1 + companions(backlog - 1, workers)),
+                    false => (0, 1),
+                };
+                loads[to].live += count;
+                loads[to].warm += count;
+                backlog -= count;
+            }
+            assert!(loads.iter().all(|load| load.live.abs_diff(each) <= LIVE_SLACK.min(each / 2)));
+        }
+    }
+
+    #[test]
     fn idle_tasks_do_not_keep_two_busy_ones_together_until_they_are_many() {
         let own = Load { live: 1, warm: 1, ..Load::default() };
         let holding = |live| Load { live, ..Load::default() };

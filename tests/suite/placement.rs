@@ -53,7 +53,7 @@ fn a_burst_of_handlers_spreads_evenly() {
 }
 
 #[test]
-fn a_burst_of_async_tasks_spreads_evenly_and_in_runs() {
+fn async_tasks_that_are_spawned_together_mostly_start_next_to_their_neighbours() {
     mostly(2, || {
         let all = Arc::new(Barrier::new(1000));
         let task = |all: Arc<Barrier>| async move {
@@ -65,8 +65,7 @@ fn a_burst_of_async_tasks_spreads_evenly_and_in_runs() {
         // A join would run them in place.
         until(|| tasks.iter().all(|task| task.is_finished()));
         let workers: Vec<_> = tasks.into_iter().map(|task| task.join().unwrap()).collect();
-        let runs = workers.chunk_by(usize::eq).count();
-        workers.iter().sum::<usize>().abs_diff(500) <= 100 && runs < 250
+        workers.chunk_by(usize::eq).count() < 250
     });
 }
 
