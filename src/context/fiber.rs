@@ -194,7 +194,7 @@ impl<M: Copy> FiberPtr<M> {
     /// code runs, so any thread may do this.
     ///
     /// # Safety
-    /// The body has started and is suspended, and nobody else resumes it during this call.
+    /// The body is [suspended](Self::suspend) for visits, and nobody else resumes it during this call.
     pub(crate) unsafe fn visit(self, spare: &mut Fiber<()>, mut f: impl FnMut(Range<usize>)) {
         // SAFETY: both fibers are valid.
         let (stack, spare) = unsafe { (&self.0.as_ref().stack, spare.0.0.as_ref().bounds) };
@@ -217,20 +217,23 @@ impl<M: Copy> FiberPtr<M> {
 
     /// Switches back to the resumer, which does not see a panic that is in flight here.
     ///
+    /// If it is not `for_visits`, the check for a visitor is saved.
+    ///
     /// Always inlined: each frame between a switch and the loop around it costs a mispredicted
     /// return.
     ///
     /// # Safety
     /// The caller runs on this fiber.
     #[inline(always)]
-    pub(crate) unsafe fn suspend(self, message: M) {
+    pub(crate) unsafe fn suspend(self, message: M, for_visits: bool) {
         #[cfg(panic = "unwind")]
         if std::thread::panicking() {
             // SAFETY: the caller's promise.
-            return super::panic_state::hide_during(move || unsafe { self.switch_out(message) });
+            let switch = move || unsafe { self.switch_out(message, for_visits) };
+            return super::panic_state::hide_during(switch);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.switch_out(message) }
+        unsafe { self.switch_out(message, for_visits) }
     }
 
     /// [`suspend`](Self::suspend), but the thread's panic count stays as it is.
@@ -238,10 +241,12 @@ impl<M: Copy> FiberPtr<M> {
     /// # Safety
     /// The caller runs on this fiber.
     #[inline(always)]
-    pub(super) unsafe fn switch_out(self, message: M) {
+    pub(super) unsafe fn switch_out(self, message: M, for_visits: bool) {
         // SAFETY: the body set the yielder, which lives on this stack, before anything else.
         let yielder = unsafe { &*self.0.as_ref().yielder.get() };
-        while let Some(mut visitor) = yielder.suspend(message) {
+        while let Some(mut visitor) = yielder.suspend(message)
+            && for_visits
+        {
             // SAFETY: `visit` lends it until the next switch.
             unsafe { visitor.as_mut() }.call();
         }

@@ -61,7 +61,7 @@ impl Token {
         impl Drop for Pause {
             fn drop(&mut self) {
                 // SAFETY: a `Pause` lives on the fiber that it names.
-                unsafe { self.0.switch_out(()) }
+                unsafe { self.0.switch_out((), false) }
             }
         }
 

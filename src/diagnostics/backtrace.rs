@@ -77,7 +77,7 @@ pub(super) fn capture(tasks: &[&TaskRef]) -> Vec<Option<Arc<[Frame]>>> {
                 (inside || addresses.is_empty()) && addresses.len() < MOST_FRAMES
             });
         };
-        // SAFETY: the task has waited on the fiber, which stays suspended during the visit.
+        // SAFETY: the task is parked on the fiber, and stays so during the visit.
         unsafe { fiber.visit(&mut spare, walk) };
         let next = distinct.len();
         numbers[index] = Some(*distinct.entry(addresses).or_insert(next));

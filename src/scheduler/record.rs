@@ -254,8 +254,10 @@ impl Header {
     /// This is the task that is running on this worker, and `why` leaves it its stack.
     #[inline(always)]
     pub(crate) unsafe fn suspend(&self, why: Switch) {
+        // Inspectors leave alone a task that can run.
+        let for_visits = why == Switch::Parked;
         // SAFETY: a running task has a fiber, and the caller is on it.
-        unsafe { self.fiber.get().unwrap_unchecked().suspend(why) }
+        unsafe { self.fiber.get().unwrap_unchecked().suspend(why, for_visits) }
     }
 
     #[inline]
