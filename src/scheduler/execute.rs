@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::placement::BUDGET;
-use super::{Kind, Switch, TaskPtr, TaskRef, Worker};
+use super::{Kind, Subject, Switch, TaskPtr, TaskRef, Worker};
 use crate::context::FiberPtr;
 
 /// A task that runs straight after the current one, on what is left of its budget. This is what
@@ -88,10 +88,13 @@ impl Worker {
         }
     }
 
-    /// For a future that awaits `child`. A poll may hold locks, so the child cannot run in it.
-    #[inline]
-    pub(crate) fn run_next(&self, child: TaskPtr) {
-        if self.task().is_some() && child.unstarted_on.load(Relaxed) == self.index + 1 {
+    /// For a future that awaits `child`. A poll may hold locks, so the child cannot run in it,
+    /// but it can run next.
+    #[inline(never)]
+    pub(crate) fn await_child(&self, child: TaskPtr) {
+        let Some(parent) = self.task() else { return };
+        Subject::task(child).note_for(parent);
+        if child.unstarted_on.load(Relaxed) == self.index + 1 {
             let first = self.follower.take();
             self.follower.set(first.or_else(|| Some(Follower::Child(child.to_ref()))));
         }

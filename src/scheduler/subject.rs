@@ -98,10 +98,13 @@ impl Subject {
     /// For a future that is pending: adds it to what the calling task waits for.
     #[inline(always)]
     pub(crate) fn note(self) {
-        if let Some(task) = Worker::current().and_then(Worker::task) {
-            let (earlier, new) = (task.subject.get(), Self(self.0 | POLLED));
-            task.subject.set(if earlier == Self::FUTURE { new } else { earlier.and(new) });
-        }
+        Worker::current().and_then(Worker::task).inspect(|&task| self.note_for(task));
+    }
+
+    #[inline(always)]
+    pub(super) fn note_for(self, task: TaskPtr) {
+        let (earlier, new) = (task.subject.get(), Self(self.0 | POLLED));
+        task.subject.set(if earlier == Self::FUTURE { new } else { earlier.and(new) });
     }
 
     /// A timer says the least.

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use super::body::{Outcome, discard_result, result_slot};
 use super::join::{End, wait_for_end};
 use super::{CancelOnDrop, CancelReason, CancelToken, JoinError, Task};
-use crate::scheduler::{Stage, Subject, TaskPtr, TaskRef, Worker};
+use crate::scheduler::{Stage, TaskPtr, TaskRef, Worker};
 use crate::wait::exports::WaitError;
 use crate::wait::{Limit, pend, poll_budget};
 
@@ -130,9 +130,8 @@ impl<T> Future for JoinHandle<T> {
             ready!(poll_budget(cx));
         } else if !self.task.set_joiner(cx.waker()) {
             if let Some(worker) = Worker::current() {
-                worker.run_next(**self.task);
+                worker.await_child(**self.task);
             }
-            Subject::task(**self.task).note();
             return Poll::Pending;
         }
         Poll::Ready(self.take_result())
