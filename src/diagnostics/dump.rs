@@ -16,7 +16,7 @@ use crate::wait::exports::shield;
 /// Lists the tasks of every processor. Print it, or look through its [tasks](Dump::tasks).
 ///
 /// It needs no help from the workers, so it answers when they are stuck, and it does not stop them.
-/// It is therefore not of one instant. A waiting task costs it some tens of microseconds, and the
+/// It is therefore not of one instant. A waiting task costs it a few microseconds, and the
 /// first dump also has to read the program's symbols. A task that calls it waits, uninterruptibly,
 /// while a thread does the work.
 ///
