@@ -194,7 +194,7 @@ impl<M: Copy> FiberPtr<M> {
     /// code runs, so any thread may do this.
     ///
     /// # Safety
-    /// The body is [suspended](Self::suspend) for visits, and nobody else resumes it during this call.
+    /// The body is [suspended](Self::suspend) for visits, and nobody else resumes it meanwhile.
     pub(crate) unsafe fn visit(self, spare: &mut Fiber<()>, mut f: impl FnMut(Range<usize>)) {
         // SAFETY: both fibers are valid.
         let (stack, spare) = unsafe { (&self.0.as_ref().stack, spare.0.0.as_ref().bounds) };

@@ -98,8 +98,10 @@ impl Worker {
             Kind::Async => placement::companions(queue.unstarted_len(), self.processor.peers.len()),
             _ => 0,
         };
+        // Once `task` is in the peer's queue, it can end and be freed.
+        let body = task.vtable;
         let alike = |next: TaskPtr| {
-            ptr::eq(next.vtable, task.vtable)
+            ptr::eq(next.vtable, body)
                 && match next.placing.get() {
                     Placing::Open => true,
                     Placing::NearParent => newcomer.near_parent,

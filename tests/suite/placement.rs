@@ -69,6 +69,22 @@ fn async_tasks_that_are_spawned_together_mostly_start_next_to_their_neighbours()
     });
 }
 
+/// The first may end and be freed on its new worker while the others are still being sent.
+#[test]
+fn detached_tasks_that_are_handed_over_together_all_run() {
+    on(2, || {
+        // A crowded worker hands over even brief tasks.
+        (0..100).for_each(|_| drop(fibrant::spawn_local(|| sleep(FOREVER))));
+        let ran = Count::default();
+        for burst in 1..=100 {
+            for ran in std::iter::repeat_n(ran.clone(), 100) {
+                spawn_async(async move { ran.bump() });
+            }
+            until(|| ran.get() == 100 * burst);
+        }
+    });
+}
+
 #[test]
 fn two_busy_tasks_that_start_by_waiting_get_a_worker_each() {
     mostly(2, || {
