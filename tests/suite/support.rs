@@ -1,9 +1,8 @@
 //! Time limits, child processes and probes.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::pin::Pin;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
@@ -103,16 +102,13 @@ pub fn in_child(test: impl FnOnce() + Send + 'static) -> Ended {
         eprintln!("{RAN}");
         std::process::exit(0);
     }
-    let mut child = command(env::current_exe().unwrap(), "FIBRANT_TEST_RUNNER")
+    let mut child = command(env::current_exe().unwrap(), "FIBRANT_TEST_RUNNER");
+    child
         .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
         .envs([(MARK, "1"), ("RUST_BACKTRACE", "full")])
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut stderr = String::new();
-    child.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
-    let status = child.wait().unwrap();
+        .stdout(Stdio::null());
+    let Output { status, stderr, .. } = limited(move || child.output().unwrap());
+    let stderr = String::from_utf8(stderr).unwrap();
     assert!(!status.success() || stderr.contains(RAN), "the child did not find its test");
     Ended { status, stderr }
 }
