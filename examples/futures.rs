@@ -11,10 +11,11 @@ fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
     let (tx, rx) = oneshot::channel();
     let doubler = fibrant::spawn(|| fibrant::wait(rx).map(|number| number.map(|n: u32| 2 * n)));
 
-    // An async task mixes `.await` with blocking-looking calls.
+    // A poll does not wait, so an async task gives blocking-looking code a task of its own.
     fibrant::spawn_async(async {
         fibrant::sleep_async(Duration::from_millis(5)).await;
-        fibrant::sleep(Duration::from_millis(5)).map(|()| tx.send(21))
+        let send = || fibrant::sleep(Duration::from_millis(5)).map(|()| tx.send(21));
+        fibrant::spawn(send).cancel_on_drop().await
     });
 
     // A handle is a future under any executor.

@@ -3,7 +3,6 @@
 //!
 //! Try `curl localhost:8080/visits`, `/work/100` and `/work/5000`, and Ctrl-C during one.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,7 +13,7 @@ use fibrant::net::{TcpListener, TcpStream};
 use fibrant::signal::{self, SIGINT, SIGTERM};
 use fibrant::sync::{Event, Mutex};
 use fibrant::task::TaskTracker;
-use fibrant::{WaitError, select_async, with_timeout};
+use fibrant::{JoinError, WaitError, select_async, with_timeout};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
@@ -41,8 +40,10 @@ fn handle(path: &str) -> Result<(StatusCode, String), WaitError> {
     Ok((StatusCode::OK, "done\n".into()))
 }
 
-async fn respond(request: Request<Incoming>) -> Result<Response<String>, Infallible> {
-    let (status, body) = match with_timeout(REQUEST_DEADLINE, || handle(request.uri().path())) {
+/// Each request is a task of its own, which is cancelled if the client goes away.
+async fn respond(request: Request<Incoming>) -> Result<Response<String>, JoinError> {
+    let handler = move || with_timeout(REQUEST_DEADLINE, || handle(request.uri().path()));
+    let (status, body) = match fibrant::spawn(handler).cancel_on_drop().await? {
         Ok(page) => page,
         Err(error @ WaitError::TimedOut) => (StatusCode::GATEWAY_TIMEOUT, format!("{error}\n")),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),

@@ -2,7 +2,8 @@
 //! `ulimit -n 20000; cargo run --release --example idle_connections [COUNT]`.
 //!
 //! Each connection is an async task, which holds no stack while it waits for a request. The
-//! handler is plain blocking-looking code, and borrows a stack for as long as it runs.
+//! handler is plain blocking-looking code, and borrows a stack for as long as it runs. Nothing
+//! else is driven by this task's poll, so the handler may be allowed to wait in it.
 
 mod support;
 
@@ -15,7 +16,7 @@ use support::memory;
 async fn attend(stream: TcpStream) -> io::Result<()> {
     loop {
         stream.readable_async().await?;
-        handle(&stream)?;
+        fibrant::allow_waits(|| handle(&stream))?;
     }
 }
 

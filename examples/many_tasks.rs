@@ -1,8 +1,8 @@
 //! How much memory a waiting task takes, on Linux:
-//! `cargo run --release --example many_tasks [COUNT] [async | mprotect]`.
+//! `cargo run --release --example many_tasks [COUNT] [async | small | mprotect]`.
 //!
-//! The default, a million closure tasks, needs 5 GB and Linux 6.13. With `mprotect` guards, or on
-//! an older kernel, it shows what happens when stacks run out.
+//! The default, a million closure tasks, needs 9 GB and Linux 6.13. `small` gives them stacks of
+//! 256 KiB. With `mprotect` guards, or on an older kernel, it shows what happens when stacks run out.
 
 mod support;
 
@@ -38,7 +38,11 @@ fn main() -> io::Result<()> {
         },
     };
 
-    TaskProcessor::builder().stack_guard(guard).build()?.run(|| {
+    let mut builder = TaskProcessor::builder().stack_guard(guard);
+    if has("small") {
+        builder = builder.stack_size(256 << 10);
+    }
+    builder.build()?.run(|| {
         let (before, start) = (memory()?, Instant::now());
         let tasks: Vec<_> = (0..count).map(spawn_one).collect();
         while WAITING.load(Relaxed) + (Handle::current().tasks_out_of_stacks() as usize) < count {

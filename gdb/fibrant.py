@@ -15,7 +15,7 @@ import gdb
 import gdb.printing
 import gdb.unwinder
 
-GUIDE_SYMBOL = "fibrant_guide_0_1"
+GUIDE_SYMBOL = "fibrant_guide_0_2"
 GUIDE = """workers worker_count topics topic_count state queue_link roster_link fiber parked_on
            subject site extras name bounds coroutine_size""".split()
 WORKER = "processor processor_len index roster unstarted pulse".split()

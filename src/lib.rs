@@ -20,15 +20,32 @@
 //! another. The same calls work on a plain thread, which they block, and each has a twin named
 //! `*_async` that works under any executor. [`wait()`] awaits any future from sequential code.
 //!
-//! A wait is **interrupted** by [cancellation](JoinHandle::cancel) or by a
-//! [deadline](with_timeout), and then returns a [`WaitError`]. A stack is never unwound for it. A
-//! call that can finish without waiting does so even then, up to 128 times in a row.
-//!
 //! Crates that are written for tokio, hyper or `futures` work inside tasks: see [`compat`].
 //! [`diagnostics`] looks inside a running program, and [`testing`] replays a race from a seed.
 //!
 //! Tasks are not pre-empted, and those of one worker share its thread-locals and OS locks.
 //! [`spawn`] says what follows from that.
+//!
+//! # Interruption
+//!
+//! A wait is **interrupted** by [cancellation](JoinHandle::cancel) or by a
+//! [deadline](with_timeout), and then returns a [`WaitError`]. A stack is never unwound for it, and
+//! a waiter still gets what reached it in time. What a call does when its caller is already
+//! interrupted depends on its kind, which its docs name:
+//!
+//! | a call that | such as | under an interruption |
+//! | --- | --- | --- |
+//! | takes or begins something | a receive, read, accept, acquire, connect, sleep or [`wait()`] | fails at once, and takes nothing |
+//! | collects what is already done | a join, or receiving from a oneshot | succeeds if it need not wait |
+//! | delivers | a write to a socket or pipe, or a send on a channel | succeeds if it need not wait, up to 4,096 times in a row |
+//! | is never interrupted | taking a lock, or changing a file | runs to its end |
+//!
+//! # A poll does not wait
+//!
+//! Inside a future's `poll`, a blocking-looking call panics, even if it would not have had to wait.
+//! Await its `*_async` twin, give the code a task of its own with
+//! `spawn(..).cancel_on_drop().await`, or see [`allow_waits`]. [`forbid_waits`] sets the same ban
+//! anywhere.
 
 #![warn(missing_debug_implementations, missing_docs, unreachable_pub)]
 // The stand-ins leave some of the code for sockets unused.
@@ -65,8 +82,8 @@ pub use task::{
 #[doc(no_inline)]
 pub use time::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_async};
 pub use wait::exports::{
-    WaitError, block_on, checkpoint, shield, shield_for, wait, with_deadline, with_timeout,
-    yield_now, yield_now_async,
+    WaitError, allow_waits, block_on, checkpoint, forbid_waits, shield, shield_for, wait,
+    with_deadline, with_timeout, yield_now, yield_now_async,
 };
 
 /// The examples in the README and the docs are tests.

@@ -1,9 +1,9 @@
 //! hyper 1 on fibrant's workers and reactor. [`TcpStream`] and [`UnixStream`] have its I/O traits.
 //!
-//! Run each connection as an async task. Its handlers may then make blocking-looking calls, and it
-//! holds no stack while it is idle. With HTTP/2 each request is a task of its own. A connection is
-//! not read while a blocking-looking HTTP/1 handler runs, so give handlers a deadline rather than
-//! rely on noticing that the client has gone. `examples/http_service.rs` is a whole server.
+//! Run each connection as an async task, which holds no stack while it is idle. A poll does not
+//! wait, so give a blocking-looking handler a task of its own, as below. The connection is then
+//! driven while the handler runs: it can read the request's body with `wait`, timeouts around it
+//! fire, and it is cancelled if the client goes away. `examples/http_service.rs` is a whole server.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -12,8 +12,9 @@
 //!
 //! fibrant::run(|| {
 //!     for stream in fibrant::net::TcpListener::bind("127.0.0.1:8080")?.incoming() {
-//!         let handler = service_fn(|_request| async {
-//!             fibrant::sleep(Duration::from_millis(10)).map(|()| Response::new(String::from("hi")))
+//!         let handler = service_fn(async |_request| {
+//!             let page = || fibrant::sleep(Duration::from_millis(10)).map(|()| String::from("hi"));
+//!             std::io::Result::Ok(Response::new(fibrant::spawn(page).cancel_on_drop().await??))
 //!         });
 //!         let timer = fibrant::compat::hyper::Timer;
 //!         fibrant::spawn_async(http1::Builder::new().timer(timer).serve_connection(stream?, handler));

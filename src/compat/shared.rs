@@ -64,8 +64,8 @@ macro_rules! writers_and_blocking {
         }
 
         /// Gives an async reader or writer std's `Read`, `BufRead` and `Write`. Each call is a
-        /// [`wait`](crate::wait()), and is interrupted as that is. For a value that is not
-        /// `Unpin`, wrap a pinned pointer to it.
+        /// [`wait`](crate::wait()): reads [take](crate#interruption), and the others deliver. For a
+        /// value that is not `Unpin`, wrap a pinned pointer to it.
         #[derive(Debug)]
         pub struct Blocking<T>(pub T);
 
@@ -78,26 +78,35 @@ macro_rules! writers_and_blocking {
                     poll(Pin::new(&mut self.0), cx)
                 }))?
             }
+
+            fn deliver<R>(
+                &mut self,
+                mut poll: impl FnMut(Pin<&mut T>, &mut Context<'_>) -> Poll<io::Result<R>>,
+            ) -> io::Result<R> {
+                $crate::wait::wait_to_deliver(std::future::poll_fn(|cx| {
+                    poll(Pin::new(&mut self.0), cx)
+                }))?
+            }
         }
 
         impl<T: AsyncWrite + Unpin> Blocking<T> {
             /// Flushes the writer, and tells it that nothing more will be written.
             pub fn close(&mut self) -> io::Result<()> {
-                self.wait(T::$close)
+                self.deliver(T::$close)
             }
         }
 
         impl<T: AsyncWrite + Unpin> Write for Blocking<T> {
             fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                self.wait(|writer, cx| writer.poll_write(cx, buf))
+                self.deliver(|writer, cx| writer.poll_write(cx, buf))
             }
 
             fn write_vectored(&mut self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
-                self.wait(|writer, cx| writer.poll_write_vectored(cx, bufs))
+                self.deliver(|writer, cx| writer.poll_write_vectored(cx, bufs))
             }
 
             fn flush(&mut self) -> io::Result<()> {
-                self.wait(T::poll_flush)
+                self.deliver(T::poll_flush)
             }
         }
 

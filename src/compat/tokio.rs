@@ -16,8 +16,11 @@
 //!
 //! tokio's own sockets, timers and tasks run on that runtime's threads. It is one for the process,
 //! and starts with the first processor, unless
-//! [`ProcessorBuilder::tokio_handle`](crate::ProcessorBuilder::tokio_handle) names another. Do not
-//! hold a guard from `Handle::enter` across a wait.
+//! [`ProcessorBuilder::tokio_handle`](crate::ProcessorBuilder::tokio_handle) names another.
+//!
+//! tokio's `block_on` and `Handle::enter` put state in the worker's thread, where other tasks would
+//! see it. So a wait inside the first panics, and the guard of the second belongs inside
+//! [`forbid_waits`](crate::forbid_waits).
 //!
 //! A driver that accepts a stream can be given a [`TcpStream`] or a [`UnixStream`] instead, and then
 //! runs on the worker's own reactor, with no hop between threads.

@@ -6,9 +6,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use super::{CACHED_STACKS, Fiber, StackSpec};
-
-/// Fibers of the default size that are kept however long they go unused.
-const ALWAYS_KEPT: usize = 8;
+use crate::support::Shrink;
 
 pub(crate) struct FiberCache<M> {
     default: Shelf<M>,
@@ -70,6 +68,10 @@ impl<M: Copy> FiberCache<M> {
         self.others.iter().chain([&self.default]).map(|shelf| shelf.fibers.len()).sum()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.default.fibers.is_empty() && self.others.is_empty()
+    }
+
     #[inline]
     pub(crate) fn balance(&self) -> i64 {
         self.balance
@@ -95,16 +97,10 @@ impl<M: Copy> FiberCache<M> {
         &mut self.others[index]
     }
 
-    /// Whether anything here would be freed if it went unused.
-    pub(crate) fn has_surplus(&self) -> bool {
-        self.default.fibers.len() > ALWAYS_KEPT || !self.others.is_empty()
-    }
-
     /// Ends a period: the fibers that were not lent during it expire.
     pub(crate) fn age(&mut self) {
         self.others.retain(|shelf| !shelf.fibers.is_empty());
-        let spare = self.default.fibers.len().saturating_sub(ALWAYS_KEPT);
-        self.default.untouched = self.default.untouched.min(spare);
+        self.others.shrink_if_sparse(0);
         for shelf in self.others.iter_mut().chain([&mut self.default]) {
             shelf.expired = shelf.untouched;
             shelf.untouched = shelf.fibers.len();
@@ -117,6 +113,7 @@ impl<M: Copy> FiberCache<M> {
             let expired = shelf.expired.min(shelf.untouched);
             let count = expired.min(limit);
             shelf.fibers.drain(..count);
+            shelf.fibers.shrink_if_sparse(0);
             shelf.expired = expired - count;
             shelf.untouched -= count;
             limit -= count;

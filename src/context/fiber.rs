@@ -40,6 +40,9 @@ impl Visitor<'_> {
     }
 }
 
+/// More than a switch and the red zone take below the stack pointer.
+const ROOM_FOR_A_SWITCH: usize = 512;
+
 /// A visitor needs a few frames to get to its own stack, and a signal may come meanwhile.
 const ROOM_FOR_A_VISIT: usize = 16 << 10;
 
@@ -104,7 +107,8 @@ impl<M: Copy> Fiber<M> {
         // SAFETY: we own the fiber. It is idle, and its control block is in the top page.
         unsafe {
             let depth = self.0.depth();
-            self.0.0.as_ref().stack.clear_below_top_page();
+            let stack = &self.0.0.as_ref().stack;
+            stack.clear_bottom(stack.usable_len() - 1);
             depth
         }
     }
@@ -213,6 +217,26 @@ impl<M: Copy> FiberPtr<M> {
         let mut visitor = Visitor(&mut on_this_stack);
         // SAFETY: the caller's promise. The visitor is not used after the fiber has switched back.
         unsafe { self.resume_with(Some(NonNull::from(&mut visitor).cast())) };
+    }
+
+    /// Gives the pages below the body's frames back to the OS.
+    ///
+    /// # Safety
+    /// As for [`visit`](Self::visit).
+    pub(crate) unsafe fn trim(self) {
+        // SAFETY: the fiber is valid.
+        let stack = unsafe { &self.0.as_ref().stack };
+        let addresses = stack.bottom().addr().get()..stack.top().addr().get();
+        let mut unused = 0;
+        let mut measure = || unused = room_below(&addresses);
+        // SAFETY: as in `visit`.
+        unsafe { self.resume_with(Some(NonNull::from(&mut Visitor(&mut measure)).cast())) };
+        // Otherwise the body was suspended on another stack, such as a generator's, and nothing is
+        // known of its frames on this one.
+        if unused < addresses.len() {
+            // SAFETY: the visitor's frame was below all of the body's.
+            unsafe { stack.clear_bottom(unused.saturating_sub(ROOM_FOR_A_SWITCH)) };
+        }
     }
 
     /// Switches back to the resumer, which does not see a panic that is in flight here.

@@ -7,12 +7,16 @@ use std::{fmt, io, process, ptr};
 use libc::{c_int, c_void, siginfo_t};
 
 use super::stack::{Stack, StackSpec};
+use crate::support::RawStderr;
 
 /// Given the address of a fault, writes a message and returns `true` if it is an overflow.
 /// Runs in a signal handler, so it may neither allocate nor lock.
 pub(crate) type Explain = fn(address: usize, out: &mut dyn fmt::Write) -> bool;
 
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+
+/// Other handlers run on it too.
+const SIGNAL_STACK_SIZE: usize = 256 << 10;
 
 struct Installed {
     explain: Explain,
@@ -63,17 +67,6 @@ extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void
     }
 }
 
-/// Standard error without std's lock.
-struct RawStderr;
-
-impl fmt::Write for RawStderr {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        // SAFETY: the pointer and the length describe `text`.
-        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
-        Ok(())
-    }
-}
-
 /// A stack for the handler to run on. std provides a small one, and none in a `cdylib`.
 pub(crate) struct SignalStack(Stack);
 
@@ -82,7 +75,7 @@ unsafe impl Send for SignalStack {}
 
 impl SignalStack {
     pub(crate) fn new(spec: StackSpec) -> io::Result<Self> {
-        Stack::new(StackSpec { size: StackSpec::DEFAULT_SIZE, ..spec }).map(Self)
+        Stack::new(StackSpec { size: SIGNAL_STACK_SIZE, ..spec }).map(Self)
     }
 
     /// Makes this the thread's signal stack while `f` runs.

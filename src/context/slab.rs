@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use super::guard::{MappingClaim, StackGuard};
 
 /// Slabs are about this large, unless one slot is larger.
-const SLAB_BYTES: usize = 16 << 20;
+const SLAB_BYTES: usize = 64 << 20;
 
 pub(super) struct Slab {
     start: NonNull<u8>,
@@ -41,7 +41,7 @@ impl Slab {
             );
             return Err(io::Error::new(cause.kind(), message));
         };
-        // A huge page would make eight stacks resident in whole. The call fails only where the
+        // A huge page would make a stack resident in whole. The call fails only where the
         // kernel has none.
         // SAFETY: the advice does not change the mapping's contents.
         #[cfg(target_os = "linux")]

@@ -23,7 +23,10 @@ pub(crate) struct StackSpec {
 }
 
 impl StackSpec {
-    pub(crate) const DEFAULT_SIZE: usize = 256 << 10;
+    /// What a thread of std's or tokio's has.
+    pub(crate) const DEFAULT_SIZE: usize = 2 << 20;
+    /// What `main` has on Linux and macOS.
+    pub(crate) const MAIN_SIZE: usize = 8 << 20;
     /// Enough to print a panic with its backtrace in a debug build.
     pub(crate) const MIN_SIZE: usize = 64 << 10;
     pub(crate) const MAX_SIZE: usize = 1 << 30;
@@ -142,16 +145,12 @@ impl Stack {
         pages.iter().skip_while(|&page| page & 1 == 0).count() * page_size()
     }
 
-    /// Gives all pages but the top one back to the OS.
+    /// Gives the whole pages among the lowest `len` bytes back to the OS.
     ///
     /// # Safety
     /// Their contents are no longer needed.
-    pub(super) unsafe fn clear_below_top_page(&self) {
-        // SAFETY: the caller's promise.
-        unsafe { self.clear(self.usable_len() - page_size()) }
-    }
-
-    unsafe fn clear(&self, len: usize) {
+    pub(super) unsafe fn clear_bottom(&self, len: usize) {
+        let len = len - len % page_size();
         // SAFETY: the pages are ours, and the caller no longer needs their contents.
         unsafe { libc::madvise(self.bottom().as_ptr().cast(), len, libc::MADV_DONTNEED) };
     }
@@ -160,7 +159,7 @@ impl Stack {
 impl Drop for Stack {
     fn drop(&mut self) {
         // SAFETY: nothing is left on the stack.
-        unsafe { self.clear(self.usable_len()) };
+        unsafe { self.clear_bottom(self.usable_len()) };
         lock(&STORE).change(self.spec, self.slot.addr().get(), |slab| slab.give_back(self.slot));
     }
 }

@@ -3,22 +3,23 @@
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;
-use std::{fmt, io};
+use std::{fmt, io, thread};
 
 use super::{TaskReport, backtrace};
-use crate::scheduler::{Processor, Worker, inspect};
+use crate::scheduler::{Processor, inspect};
 use crate::signal::{self, Signal};
 use crate::support::os::Peeker;
-use crate::support::warn;
+use crate::support::warn_even_if_stuck;
 use crate::task::{Handle, background};
-use crate::wait::exports::shield;
+use crate::wait::Caller;
+use crate::wait::exports::{allow_waits, shield};
 
 /// Lists the tasks of every processor. Print it, or look through its [tasks](Dump::tasks).
 ///
 /// It needs no help from the workers, so it answers when they are stuck, and it does not stop them.
 /// It is therefore not of one instant. A waiting task costs it a few microseconds, and the
 /// first dump also has to read the program's symbols. A task that calls it waits, uninterruptibly,
-/// while a thread does the work.
+/// while a thread does the work. Under a ban on waits it holds its worker meanwhile.
 ///
 /// ```
 /// use fibrant::{diagnostics, sync::Event, task};
@@ -48,7 +49,8 @@ pub fn dump_on_signal(signal: Signal) -> io::Result<()> {
     let subscription = signal::subscribe([signal])?;
     background::spawn_async(async move {
         while subscription.recv_async().await.is_ok() {
-            warn(format_args!("on {signal}:\n{}", dump()));
+            let dump = allow_waits(dump);
+            warn_even_if_stuck(format_args!("on {signal}:\n{dump}"));
         }
     })
 }
@@ -84,10 +86,18 @@ impl Dump {
 
     fn take(processors: Vec<Arc<Processor>>) -> Self {
         // Reading symbols takes long, and more stack than a task may have.
-        let elsewhere = Worker::current().and_then(Worker::task).and_then(|_| {
+        let caller = Caller::current();
+        if !caller.is_task() {
+            return Self::here(&processors);
+        }
+        let dump = {
             let processors = processors.clone();
-            shield(|| background::spawn_blocking(move || Self::here(&processors)).ok()?.join().ok())
-        });
+            move || Self::here(&processors)
+        };
+        let elsewhere = match caller.may_wait() {
+            true => shield(|| background::spawn_blocking(dump).ok()?.join().ok()),
+            false => thread::Builder::new().spawn(dump).ok().and_then(|thread| thread.join().ok()),
+        };
         elsewhere.unwrap_or_else(|| Self::here(&processors))
     }
 

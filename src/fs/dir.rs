@@ -15,6 +15,8 @@ use crate::task::offload::{change, query};
 const BATCH: usize = 128;
 
 /// The entries of a directory. See [`std::fs::read_dir`].
+///
+/// It [takes](crate#interruption), so an interrupted caller fails at once.
 pub fn read_dir(path: impl AsRef<Path>) -> io::Result<ReadDir> {
     let path = path.as_ref().to_owned();
     query(|| fs::read_dir(path).map(ReadDir::next_batch))
@@ -70,6 +72,8 @@ impl DirEntry {
     }
 
     /// What is known of the entry, without following a link.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn metadata(&self) -> io::Result<Metadata> {
         let entry = Arc::clone(&self.entry);
         query(move || entry.metadata())
@@ -107,6 +111,8 @@ impl DirBuilder {
     }
 
     /// Makes the directory at `path`.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn create(&self, path: impl AsRef<Path>) -> io::Result<()> {
         let (mut builder, path) = (fs::DirBuilder::new(), path.as_ref().to_owned());
         builder.recursive(self.recursive).mode(self.mode.unwrap_or(0o777));

@@ -14,11 +14,13 @@ use std::time::SystemTime;
 use std::{fmt, fs};
 
 use super::{FileTimes, Metadata, OpenOptions, Permissions, TryLockError};
-use crate::io::{forward_read, forward_write, retry};
+use crate::io::{Pauses, forward_read, forward_write};
+use crate::support::Shrink;
 use crate::support::os::read_cached;
 use crate::sync::{Mutex, OwnedMutexGuard};
 use crate::task::offload::{change, query};
-use crate::wait::{Caller, wait_own};
+use crate::time::sleep;
+use crate::wait::{Caller, Effect, charge, wait_own};
 
 /// The most that one call moves through the pool, which has to copy it.
 const LARGEST_TRANSFER: usize = 2 << 20;
@@ -68,16 +70,22 @@ impl Drop for Unclaimed {
 
 impl File {
     /// Opens a file for reading.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         Self::options().read(true).open(path)
     }
 
     /// Opens a file for writing, and makes or empties it.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         Self::options().write(true).create(true).truncate(true).open(path)
     }
 
     /// Makes a file for reading and writing, and fails if it exists.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn create_new(path: impl AsRef<Path>) -> io::Result<Self> {
         Self::options().read(true).write(true).create_new(true).open(path)
     }
@@ -111,12 +119,16 @@ impl File {
     }
 
     /// What is known of the file.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn metadata(&self) -> io::Result<Metadata> {
         let file = Arc::clone(&self.file);
         query(move || file.metadata())
     }
 
     /// Waits until the file's data and metadata are on its device.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn sync_all(&self) -> io::Result<()> {
         self.change(fs::File::sync_all)
     }
@@ -127,48 +139,77 @@ impl File {
     }
 
     /// Cuts or extends the file.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn set_len(&self, len: u64) -> io::Result<()> {
         self.change(move |file| file.set_len(len))
     }
 
     /// Changes the file's permissions.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn set_permissions(&self, permissions: Permissions) -> io::Result<()> {
         self.change(|file| file.set_permissions(permissions))
     }
 
     /// Changes the file's times.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn set_times(&self, times: FileTimes) -> io::Result<()> {
         self.change(move |file| file.set_times(times))
     }
 
     /// Changes the time of the file's last modification.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn set_modified(&self, time: SystemTime) -> io::Result<()> {
         self.set_times(FileTimes::new().set_modified(time))
     }
 
-    /// Waits for an exclusive lock on the file, by trying at intervals. It can be interrupted.
+    /// Waits for an exclusive lock on the file, by trying at intervals.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn lock(&self) -> io::Result<()> {
-        wait_own(retry(|| Ok(self.try_lock()?)))?
+        self.lock_by(Self::try_lock)
     }
 
     /// Like [`lock`](Self::lock), for a shared lock.
     pub fn lock_shared(&self) -> io::Result<()> {
-        wait_own(retry(|| Ok(self.try_lock_shared()?)))?
+        self.lock_by(Self::try_lock_shared)
     }
 
     /// Takes an exclusive lock on the file if it is free.
     pub fn try_lock(&self) -> Result<(), TryLockError> {
-        self.change(|file| Ok(file.try_lock())).map_err(TryLockError::Error)?
+        self.change_lock(|file| Ok(file.try_lock())).map_err(TryLockError::Error)?
     }
 
     /// Takes a shared lock on the file if nobody has an exclusive one.
     pub fn try_lock_shared(&self) -> Result<(), TryLockError> {
-        self.change(|file| Ok(file.try_lock_shared())).map_err(TryLockError::Error)?
+        self.change_lock(|file| Ok(file.try_lock_shared())).map_err(TryLockError::Error)?
     }
 
     /// Releases the lock on the file.
     pub fn unlock(&self) -> io::Result<()> {
-        self.change(fs::File::unlock)
+        self.change_lock(fs::File::unlock)
+    }
+
+    fn lock_by(&self, try_lock: fn(&Self) -> Result<(), TryLockError>) -> io::Result<()> {
+        Caller::enter(Effect::Takes)?;
+        let mut pauses = Pauses::new();
+        loop {
+            match try_lock(self) {
+                Err(TryLockError::WouldBlock) => sleep(pauses.next())?,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    /// These calls wait for nothing but a file server, and have to work under a ban.
+    fn change_lock<T: Send + 'static>(
+        &self,
+        call: fn(&fs::File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        if Caller::current().may_wait() { self.change(call) } else { self.call_here(call) }
     }
 
     fn change<T: Send + 'static>(
@@ -210,14 +251,17 @@ fn first_transfer(buf: &[u8]) -> Vec<u8> {
 impl Read for &File {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         let len = buf.len();
+        Caller::enter(Effect::Takes)?;
         // A large copy counts for more of the task's budget.
-        Caller::enter(true, 1 + (len.min(LARGEST_CACHED_READ) >> 12) as i32)?;
+        charge(len.min(LARGEST_CACHED_READ) >> 12);
         let mut turn = match Arc::clone(&self.turn).try_lock_owned() {
             Some(turn) => turn,
             None => wait_own(Arc::clone(&self.turn).lock_owned_async())?,
         };
         if !turn.is_empty() {
-            return turn.read(buf);
+            let count = turn.read(buf);
+            turn.shrink_if_sparse(0);
+            return count;
         }
         if let Some(count) = read_cached(self.as_fd(), &mut buf[..len.min(LARGEST_CACHED_READ)]) {
             return Ok(count);
@@ -249,7 +293,7 @@ impl Write for &File {
 
 impl Seek for &File {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        let _turn = self.turn.lock_interruptible()?;
+        let _turn = self.turn.lock();
         match position {
             // Only this needs the file's length, for which a server may have to be asked.
             SeekFrom::End(_) => self.change(move |mut file| file.seek(position)),

@@ -8,11 +8,23 @@ use std::{fs, io};
 use super::{Metadata, Permissions};
 use crate::task::offload::{change, query};
 
+/// The docs on how a call of this kind is interrupted.
+macro_rules! interruption_of {
+    (query) => {
+        "It [takes](crate#interruption), so an interrupted caller fails at once."
+    };
+    (change) => {
+        "It is [never interrupted](crate#interruption)."
+    };
+}
+
 /// Declares functions whose arguments are all paths.
 macro_rules! on_paths {
     ($($(#[$doc:meta])* $how:ident fn $name:ident($($path:ident),+) -> $output:ty;)*) => {$(
         $(#[$doc])*
         #[doc = concat!("See [`std::fs::", stringify!($name), "`].")]
+        ///
+        #[doc = interruption_of!($how)]
         pub fn $name($($path: impl AsRef<Path>),+) -> io::Result<$output> {
             $(let $path = $path.as_ref().to_owned();)+
             $how(|| fs::$name($($path),+))
@@ -54,18 +66,24 @@ on_paths! {
 }
 
 /// Replaces a file's contents. See [`std::fs::write`].
+///
+/// It is [never interrupted](crate#interruption).
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
     let (path, contents) = (path.as_ref().to_owned(), contents.as_ref().to_owned());
     change(|| fs::write(path, contents))
 }
 
 /// Changes a file's permissions. See [`std::fs::set_permissions`].
+///
+/// It is [never interrupted](crate#interruption).
 pub fn set_permissions(path: impl AsRef<Path>, permissions: Permissions) -> io::Result<()> {
     let path = path.as_ref().to_owned();
     change(|| fs::set_permissions(path, permissions))
 }
 
 /// Makes a symbolic link. See [`std::os::unix::fs::symlink`].
+///
+/// It is [never interrupted](crate#interruption).
 pub fn symlink(original: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     let (original, link) = (original.as_ref().to_owned(), link.as_ref().to_owned());
     change(|| std::os::unix::fs::symlink(original, link))

@@ -1,10 +1,10 @@
 //! Files, with the interface of [`std::fs`]. In a task the calls run on the processor's blocking
 //! pool, and on a plain thread they are std's own.
 //!
-//! - **A call that only reads can be interrupted**, and then has no effect.
-//! - **A call that changes something runs to its end**, even under a deadline or during shutdown,
-//!   so its result says what happened, and a last flush goes out. As with any call that need not
-//!   wait, the 129th in a row under an interruption fails, before it starts.
+//! - **A call that only reads** [takes](crate#interruption). It can be interrupted, and then has no
+//!   effect.
+//! - **A call that changes something is never interrupted**, by a deadline or by shutdown. So its
+//!   result says what happened, and a file that is being saved is saved whole.
 //! - **Nothing is buffered.** A write that has returned `Ok` has reached the OS.
 //!
 //! Shutdown waits for a call that hangs in the kernel, even an interrupted one. So for a FIFO or a

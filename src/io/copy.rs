@@ -7,15 +7,23 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crate::time::timeout_at;
 use crate::wait::exports::Sleep;
-use crate::wait::{Deadline, fresh_now, try_both, wait_own};
+use crate::wait::{Deadline, coarse_now, fresh_now, try_both, wait_own};
 
 /// A buffer grows as reads fill it, so that a quiet connection is small and a busy one is fast.
 const FIRST_BUFFER: usize = 2 << 10;
 const LARGEST_BUFFER: usize = 64 << 10;
 
+/// A buffer that no read has filled for this long starts again from the first size.
+const BUFFER_AGE: Duration = Duration::from_secs(1);
+
 /// A connection that can be read and written at once, and whose writing side can be closed.
 pub trait Duplex: Sync {
+    /// Whether dropping a pending [`read_some`](Self::read_some) loses nothing. If so, a connection
+    /// that has fallen quiet gives its buffer back without waiting for the next read to end.
+    const READ_CAN_BE_DROPPED: bool = false;
+
     /// Reads once. Zero means that the other end has finished writing.
     fn read_some(&self, buf: &mut [u8]) -> impl Future<Output = io::Result<usize>> + Send;
 
@@ -29,6 +37,8 @@ pub trait Duplex: Sync {
 /// Copies from `a` to `b` and from `b` to `a` until both have ended, and gives the two counts of
 /// bytes in that order. When one ends, the other's writing side is closed, and the opposite
 /// direction goes on.
+///
+/// It [takes](crate#interruption), so an interrupted caller fails at once.
 ///
 /// # Errors
 /// The first error in either direction, or an interruption. `TimedOut` if no byte has moved either
@@ -72,10 +82,15 @@ pub async fn copy_bidirectional_async(
     }
 }
 
-async fn copy(from: &impl Duplex, to: &impl Duplex, idle: &IdleLimit) -> io::Result<u64> {
-    let (mut buffer, mut total) = (vec![0; FIRST_BUFFER], 0);
+async fn copy<F: Duplex>(from: &F, to: &impl Duplex, idle: &IdleLimit) -> io::Result<u64> {
+    let (mut buffer, mut total, mut shrink_at) = (vec![0; FIRST_BUFFER], 0, Deadline::NEVER);
     loop {
-        let count = from.read_some(&mut buffer).await?;
+        if shrink_at != Deadline::NEVER && shrink_at <= coarse_now() {
+            (buffer, shrink_at) = (vec![0; FIRST_BUFFER], Deadline::NEVER);
+        }
+        let give_up_at = if F::READ_CAN_BE_DROPPED { shrink_at } else { Deadline::NEVER };
+        let Ok(read) = timeout_at(give_up_at, from.read_some(&mut buffer)).await else { continue };
+        let count = read?;
         idle.postpone();
         if count == 0 {
             // If that end has gone altogether, the opposite direction says whether that matters.
@@ -95,6 +110,7 @@ async fn copy(from: &impl Duplex, to: &impl Duplex, idle: &IdleLimit) -> io::Res
         total += count as u64;
         if count == buffer.len() {
             buffer.resize((2 * count).min(LARGEST_BUFFER), 0);
+            shrink_at = coarse_now().plus(BUFFER_AGE);
         }
     }
 }

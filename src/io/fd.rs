@@ -10,6 +10,7 @@ use std::process::Stdio;
 use super::Pollable;
 use crate::reactor::Direction;
 use crate::support::os::{swap_nonblocking, without_sigpipe};
+use crate::wait::in_callback;
 
 /// A pipe, as its reading and its writing end.
 ///
@@ -95,23 +96,27 @@ impl<T: AsFd> Fd<T> {
         inner
     }
 
-    /// Makes a call that reads, and waits and repeats it for as long as it fails with
-    /// `WouldBlock`. The call itself must not wait.
-    pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable.call(Direction::Read, call)
+    /// Makes a call that reads, and waits and repeats it for as long as it fails with `WouldBlock`.
+    /// The call itself must not wait, and panics if it tries.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    pub fn read_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.pollable.call(Direction::Read, |inner| in_callback(|| call(inner)))
     }
 
     /// Like [`read_with`](Self::read_with), for a call that writes.
+    ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
     pub fn write_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable.call(Direction::Write, |inner| without_sigpipe(|| call(inner)))
+        self.pollable.call(Direction::Write, |inner| writing(|| call(inner)))
     }
 
     /// The twin of [`read_with`](Self::read_with). Dropping it loses nothing.
     pub fn read_with_async<R>(
         &self,
-        call: impl FnMut(&T) -> io::Result<R>,
+        mut call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.pollable.call_async(Direction::Read, call)
+        self.pollable.call_async(Direction::Read, move |inner| in_callback(|| call(inner)))
     }
 
     /// The twin of [`write_with`](Self::write_with). If it is dropped, nothing has been written.
@@ -119,16 +124,20 @@ impl<T: AsFd> Fd<T> {
         &self,
         mut call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.pollable.call_async(Direction::Write, move |inner| without_sigpipe(|| call(inner)))
+        self.pollable.call_async(Direction::Write, move |inner| writing(|| call(inner)))
     }
 
     /// Waits until a read would not block. This suits a C library that does its own reading: it
     /// returns for as long as anything is left, however much has been read since it last did.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn readable(&self) -> io::Result<()> {
         self.pollable.ready(Direction::Read)
     }
 
     /// Waits until a write would not block.
+    ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
     pub fn writable(&self) -> io::Result<()> {
         self.pollable.ready(Direction::Write)
     }
@@ -148,7 +157,7 @@ impl<T: AsFd> Fd<T> {
     where
         T: Read,
     {
-        self.pollable.call_mut_async(Direction::Read, |inner| inner.read(buf))
+        self.pollable.call_mut_async(Direction::Read, |inner| in_callback(|| inner.read(buf)))
     }
 
     /// The twin of `write`. If it is dropped, nothing has been written.
@@ -156,13 +165,18 @@ impl<T: AsFd> Fd<T> {
     where
         T: Write,
     {
-        let write = |inner: &mut T| without_sigpipe(|| inner.write(buf));
+        let write = |inner: &mut T| writing(|| inner.write(buf));
         self.pollable.call_mut_async(Direction::Write, write)
     }
 
     fn write_mut<R>(&mut self, mut call: impl FnMut(&mut T) -> io::Result<R>) -> io::Result<R> {
-        self.pollable.call_mut(Direction::Write, |inner| without_sigpipe(|| call(inner)))
+        self.pollable.call_mut(Direction::Write, |inner| writing(|| call(inner)))
     }
+}
+
+/// Makes the user's call that writes. A wait in it would leave `SIGPIPE` blocked for other tasks.
+fn writing<R>(call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
+    without_sigpipe(|| in_callback(call))
 }
 
 #[cfg(any(feature = "tokio", feature = "futures-io"))]
@@ -181,7 +195,9 @@ mod polling {
         where
             T: Read,
         {
-            self.pollable.poll_call(cx, Direction::Read, |inner| inner.read(buf).map(Done::plain))
+            self.pollable.poll_call(cx, Direction::Read, |inner| {
+                in_callback(|| inner.read(buf)).map(Done::plain)
+            })
         }
 
         pub(crate) fn poll_writing<R>(
@@ -189,7 +205,7 @@ mod polling {
             cx: &mut Context<'_>,
             mut call: impl FnMut(&mut T) -> io::Result<R>,
         ) -> Poll<io::Result<R>> {
-            let call = |inner: &mut T| without_sigpipe(|| call(inner)).map(Done::plain);
+            let call = |inner: &mut T| writing(|| call(inner)).map(Done::plain);
             self.pollable.poll_call(cx, Direction::Write, call)
         }
     }
@@ -197,11 +213,11 @@ mod polling {
 
 impl<T: AsFd + Read> Read for Fd<T> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        self.pollable.call_mut(Direction::Read, |inner| inner.read(buf))
+        self.pollable.call_mut(Direction::Read, |inner| in_callback(|| inner.read(buf)))
     }
 
     fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        self.pollable.call_mut(Direction::Read, |inner| inner.read_vectored(bufs))
+        self.pollable.call_mut(Direction::Read, |inner| in_callback(|| inner.read_vectored(bufs)))
     }
 }
 

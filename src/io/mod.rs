@@ -1,6 +1,6 @@
 //! Waiting for any descriptor: pipes, terminals, standard input, or a C library's socket.
 //!
-//! These calls are interrupted as those in [`net`](crate::net) are.
+//! As in [`net`](crate::net), reads [take](crate#interruption) and writes deliver.
 
 mod copy;
 mod fd;

@@ -13,7 +13,7 @@ use once_cell::race::OnceBox;
 
 use super::readiness::{Done, Operation, Readiness};
 use crate::reactor::{self, Direction, Edge, Source};
-use crate::wait::{Caller, Deadline, Limit, block_as, fresh_now, pend};
+use crate::wait::{Caller, Deadline, Effect, Limit, block_as, fresh_now, pend};
 
 pub(crate) struct Pollable<T> {
     /// Declared first, so that the descriptor is deregistered before it is closed.
@@ -230,7 +230,10 @@ impl Watch {
         timeout: Option<Duration>,
         attempt: impl FnMut(bool) -> io::Result<Done<R>>,
     ) -> io::Result<R> {
-        let caller = Caller::enter(true, 1)?;
+        let caller = Caller::enter(match direction {
+            Direction::Read => Effect::Takes,
+            Direction::Write => Effect::Delivers,
+        })?;
         let until = timeout.map_or(Deadline::NEVER, |timeout| fresh_now().plus(timeout));
         block_as(caller, self.operation(direction, true, attempt), Limit::until(until))?
     }

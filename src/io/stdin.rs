@@ -14,6 +14,7 @@ use std::{fmt, iter, mem, str};
 
 use super::Pollable;
 use crate::reactor::{self, Direction};
+use crate::support::Shrink;
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::{JoinHandle, background};
 use crate::wait::exports::WaitError;
@@ -43,13 +44,17 @@ pub fn stdin() -> Stdin {
 pub struct Stdin(());
 
 impl Stdin {
-    /// Waits for exclusive access, which is `BufRead`. This is never interrupted.
+    /// Waits for exclusive access, which is `BufRead`.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn lock(&self) -> StdinLock {
         StdinLock(INPUT.lock())
     }
 
     /// Appends a line, with its newline, to `line`, and gives its length, which is zero at the end.
     /// If it is interrupted, the part that has come is kept for the next call.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn read_line(&self, line: &mut String) -> io::Result<usize> {
         wait_own(self.read_line_async(line))?
     }
@@ -175,12 +180,13 @@ impl Input {
 
     /// Appends to the buffer, and says how much. Zero is the end.
     async fn fill(&mut self) -> io::Result<usize> {
+        self.buffer.drain(..mem::take(&mut self.taken));
+        self.buffer.shrink_if_sparse(CHUNK);
         let source = match &mut self.source {
             Some(source) => source,
             none => none.insert(Source::open()?),
         };
         let chunk = source.next_chunk().await?;
-        self.buffer.drain(..mem::take(&mut self.taken));
         self.buffer.extend_from_slice(&chunk);
         Ok(chunk.len())
     }

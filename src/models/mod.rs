@@ -13,7 +13,7 @@ use std::{panic, process};
 
 use loom::cell::UnsafeCell;
 
-use crate::context::{Fiber, StackSpec};
+use crate::context::Fiber;
 use crate::reactor::clock;
 use crate::scheduler::Config;
 use crate::support::atomic;
@@ -63,7 +63,7 @@ pub(crate) fn thread<T: Send + 'static>(
     f: impl FnOnce() -> T + Send + 'static,
 ) -> loom::thread::JoinHandle<T> {
     // In words.
-    loom::thread::Builder::new().stack_size(StackSpec::DEFAULT_SIZE / 8).spawn(f).unwrap()
+    loom::thread::Builder::new().stack_size(32 << 10).spawn(f).unwrap()
 }
 
 /// A number that nothing protects but the code under test. Loom fails on a race for it.

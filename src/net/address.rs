@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
-use std::{io, vec};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::{future, io, vec};
 
 use self::sealed::{Describe, Target};
 use crate::task::{CancelToken, background};
@@ -84,6 +86,8 @@ type Addresses = vec::IntoIter<SocketAddr>;
 
 /// Looks `address` up with the system's resolver, on a thread that is kept for that.
 ///
+/// It [takes](crate#interruption), so an interrupted caller fails at once.
+///
 /// # Errors
 /// The resolver's, or an interruption. The resolver cannot be stopped, so a lookup that is given
 /// up runs on; no shutdown waits for it.
@@ -117,6 +121,15 @@ async fn look_up(target: Target) -> io::Result<Addresses> {
 /// The address, if it is a single one that needs no lookup. This allocates nothing.
 pub(super) fn literal(address: &impl ToSocketAddrs) -> Option<SocketAddr> {
     if let Target::One(address) = address.describe() { Some(address) } else { None }
+}
+
+/// Like [`lookup_host`], but without a name to look up it is not a call that could wait.
+pub(super) fn look_up_if_named(address: impl ToSocketAddrs) -> io::Result<Addresses> {
+    match address.describe() {
+        Target::One(address) => Ok(vec![address].into_iter()),
+        Target::Several(addresses) => Ok(addresses.into_iter()),
+        name => wait_own(look_up(name))?,
+    }
 }
 
 pub(super) async fn first_address(address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
@@ -157,6 +170,20 @@ pub(super) async fn try_each<T, F: Future<Output = io::Result<T>>>(
         }
     }
     Err(last_error.unwrap_or_else(no_addresses))
+}
+
+/// Like [`try_each`], for attempts that do not wait.
+// Not inlined: a task that migrates must not keep the address of `errno`.
+#[inline(never)]
+pub(super) fn try_each_now<T>(
+    addresses: Addresses,
+    mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    let attempts = pin!(try_each(addresses, |address| future::ready(attempt(address))));
+    match attempts.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => unreachable!("every attempt is ready"),
+    }
 }
 
 #[cfg(test)]

@@ -6,9 +6,10 @@
 //!
 //! # Differences from std
 //!
-//! - Every call that waits can be interrupted, and then fails with an error that
-//!   [`WaitError::from_io`](crate::WaitError::from_io) recognises. A single call that is
-//!   interrupted has transferred nothing; `read_exact` and `write_all` may have transferred a part.
+//! - Every call that waits can be [interrupted](crate#interruption): reads, accepts and connects
+//!   *take*, and writes *deliver*. [`WaitError::from_io`](crate::WaitError::from_io) recognises the
+//!   error. A single call that is interrupted has transferred nothing; `read_exact` and `write_all`
+//!   may have transferred a part.
 //! - A read or write timeout is `TimedOut`, where std on Unix gives `WouldBlock`. Like
 //!   `set_nonblocking`, it does not apply to the `*_async` twins.
 //! - The descriptor itself is always in non-blocking mode, and so is any duplicate of it.

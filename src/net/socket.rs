@@ -75,6 +75,8 @@ macro_rules! socket_basics {
 
             /// Waits until there is something to read or accept, or an error to report. As with
             /// epoll, it can return when there is nothing, and will if others use the socket too.
+            ///
+            /// It [takes](crate#interruption), so an interrupted caller fails at once.
             pub fn readable(&self) -> std::io::Result<()> {
                 self.0.ready($crate::reactor::Direction::Read)
             }
@@ -173,6 +175,9 @@ macro_rules! socket_transfers {
             }
 
             /// Waits until there is room to write, or an error to report.
+            ///
+            /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to
+            /// wait.
             pub fn writable(&self) -> std::io::Result<()> {
                 self.0.ready($crate::reactor::Direction::Write)
             }
@@ -197,6 +202,17 @@ macro_rules! delegate {
 }
 pub(super) use delegate;
 
+/// The docs on how a call in this direction is interrupted.
+macro_rules! interruption_of {
+    (Read) => {
+        "It [takes](crate#interruption), so an interrupted caller fails at once."
+    };
+    (Write) => {
+        "It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait."
+    };
+}
+pub(super) use interruption_of;
+
 /// Declares calls that wait for readiness, each with its twin.
 macro_rules! transfer {
     ($(
@@ -206,6 +222,7 @@ macro_rules! transfer {
     )*) => {$(
         $(#[$doc])*
         ///
+        #[doc = $crate::net::socket::interruption_of!($direction)]
         /// If it is interrupted, it has had no effect.
         pub fn $method(&self, $($argument: $type),*) -> std::io::Result<$output> {
             self.0.call($crate::reactor::Direction::$direction, $call)

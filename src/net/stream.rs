@@ -176,6 +176,8 @@ macro_rules! stream_io {
             }
 
             impl $crate::io::Duplex for $name {
+                const READ_CAN_BE_DROPPED: bool = true;
+
                 fn read_some(
                     &self,
                     buf: &mut [u8],

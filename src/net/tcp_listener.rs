@@ -1,16 +1,15 @@
 //! A TCP server's socket.
 
+use std::io;
 use std::net::SocketAddr;
-use std::{future, io};
 
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::{Domain, SockRef, Type};
 
-use super::address::try_each;
+use super::address::{look_up_if_named, try_each_now};
 use super::incoming::{Incoming, Listener};
 use super::socket::{delegate, open, socket_basics, transfer};
 use super::{TcpStream, ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
-use crate::wait::wait_own;
 
 /// Listens for TCP connections, like [`std::net::TcpListener`].
 ///
@@ -35,14 +34,12 @@ impl TcpListener {
     /// Listens on the first of the addresses that works, with `SO_REUSEADDR`. It waits, and can be
     /// interrupted, only if a name has to be looked up.
     pub fn bind(address: impl ToSocketAddrs) -> io::Result<Self> {
-        wait_own(Self::bind_async(address))?
+        try_each_now(look_up_if_named(address)?, listen)
     }
 
     /// The twin of [`bind`](Self::bind). If it is dropped, nothing is bound.
     pub async fn bind_async(address: impl ToSocketAddrs) -> io::Result<Self> {
-        let addresses = lookup_host_async(address).await?;
-        let socket = try_each(addresses, |address| future::ready(listen(address))).await?;
-        Ok(Self(Pollable::new(socket.into())))
+        try_each_now(lookup_host_async(address).await?, listen)
     }
 
     transfer! {
@@ -66,13 +63,13 @@ impl TcpListener {
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<Socket> {
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = open(Domain::for_address(address), Type::STREAM)?;
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     // The kernel lowers it to its own limit.
     socket.listen(libc::c_int::MAX)?;
-    Ok(socket)
+    Ok(TcpListener(Pollable::new(socket.into())))
 }
 
 fn accept(listener: &std::net::TcpListener) -> io::Result<(TcpStream, SocketAddr)> {

@@ -12,8 +12,7 @@ use super::stream::stream_io;
 use super::{ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
 use crate::reactor::Direction;
-use crate::wait::exports::with_timeout;
-use crate::wait::wait_own;
+use crate::wait::{Effect, Limit, fresh_now, wait_own, wait_own_with};
 
 /// A TCP connection, like [`std::net::TcpStream`]. See [`TcpListener`](super::TcpListener) for an
 /// example.
@@ -27,11 +26,15 @@ stream_io!(TcpStream);
 
 impl TcpStream {
     /// Connects to the first of the addresses that accepts. An interruption ends the whole call.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn connect(address: impl ToSocketAddrs) -> io::Result<Self> {
         wait_own(Self::connect_async(address))?
     }
 
     /// Connects to `address` within `timeout`.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// `TimedOut` if that runs out, and `InvalidInput` if it is zero.
@@ -39,7 +42,8 @@ impl TcpStream {
         if timeout.is_zero() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the timeout is zero"));
         }
-        with_timeout(timeout, || Self::connect(address))
+        let limit = Limit::until(fresh_now().plus(timeout));
+        wait_own_with(Effect::Takes, limit, Self::connect_to(*address))?
     }
 
     /// The twin of [`connect`](Self::connect). Dropping it closes the socket.

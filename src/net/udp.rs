@@ -1,9 +1,9 @@
 //! UDP.
 
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::{future, io};
 
-use super::address::{first_address, literal, try_each};
+use super::address::{first_address, literal, look_up_if_named, try_each_now};
 use super::socket::{delegate, socket_basics, socket_transfers, transfer};
 use super::{ToSocketAddrs, lookup_host_async};
 use crate::io::Pollable;
@@ -29,27 +29,27 @@ impl UdpSocket {
     /// Binds to the first of the addresses that works. It waits, and can be interrupted, only if a
     /// name has to be looked up.
     pub fn bind(address: impl ToSocketAddrs) -> io::Result<Self> {
-        wait_own(Self::bind_async(address))?
+        Self::from_std(try_each_now(look_up_if_named(address)?, std::net::UdpSocket::bind)?)
     }
 
     /// The twin of [`bind`](Self::bind). If it is dropped, nothing is bound.
     pub async fn bind_async(address: impl ToSocketAddrs) -> io::Result<Self> {
-        let bind = |address| future::ready(std::net::UdpSocket::bind(address));
-        Self::from_std(try_each(lookup_host_async(address).await?, bind).await?)
+        Self::from_std(try_each_now(lookup_host_async(address).await?, std::net::UdpSocket::bind)?)
     }
 
     /// Fixes the peer for `send` and `recv`. It waits only as [`bind`](Self::bind) does.
     pub fn connect(&self, address: impl ToSocketAddrs) -> io::Result<()> {
-        wait_own(self.connect_async(address))?
+        try_each_now(look_up_if_named(address)?, |address| self.0.get().connect(address))
     }
 
     /// The twin of [`connect`](Self::connect). If it is dropped, nothing has changed.
     pub async fn connect_async(&self, address: impl ToSocketAddrs) -> io::Result<()> {
-        let connect = |address| future::ready(self.0.get().connect(address));
-        try_each(lookup_host_async(address).await?, connect).await
+        try_each_now(lookup_host_async(address).await?, |address| self.0.get().connect(address))
     }
 
     /// Sends a datagram to the first of the addresses. If it is interrupted, nothing is sent.
+    ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
     pub fn send_to(&self, buf: &[u8], address: impl ToSocketAddrs) -> io::Result<usize> {
         let address = literal(&address).map_or_else(|| wait_own(first_address(address))?, Ok)?;
         self.0.call(Direction::Write, |socket| socket.send_to(buf, address))

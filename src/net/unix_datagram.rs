@@ -10,8 +10,7 @@ use super::socket::{delegate, socket_basics, socket_transfers, transfer};
 use super::stream::send;
 use crate::io::{Pollable, retry};
 use crate::reactor::Direction;
-use crate::wait::exports::with_timeout;
-use crate::wait::wait_own;
+use crate::wait::{Effect, Limit, fresh_now, wait_own_with};
 
 /// A Unix datagram socket, like [`std::os::unix::net::UnixDatagram`].
 ///
@@ -58,6 +57,8 @@ impl UnixDatagram {
     }
 
     /// Sends a datagram to the socket at `path`. If it is interrupted, nothing is sent.
+    ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
     pub fn send_to(&self, buf: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
         self.send_to_addr(buf, &SocketAddr::from_pathname(path)?)
     }
@@ -68,7 +69,8 @@ impl UnixDatagram {
             return self.0.call_once(|socket| socket.send_to_addr(buf, address));
         }
         let timeout = self.0.timeout(Direction::Write).unwrap_or(Duration::MAX);
-        with_timeout(timeout, || wait_own(self.send_to_addr_async(buf, address)))?
+        let limit = Limit::until(fresh_now().plus(timeout));
+        wait_own_with(Effect::Delivers, limit, self.send_to_addr_async(buf, address))?
     }
 
     /// The twin of [`send_to`](Self::send_to). If it is dropped, nothing has been sent.
@@ -88,6 +90,8 @@ impl UnixDatagram {
     }
 
     /// Receives a datagram. What does not fit is discarded. If it is interrupted, none is lost.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn recv(&self, buf: &mut [u8]) -> io::Result<usize> {
         self.recv_from(buf).map(|(count, _)| count)
     }

@@ -29,8 +29,9 @@ socket_transfers!(UnixStream);
 stream_io!(UnixStream);
 
 impl UnixStream {
-    /// Connects to the socket at `path`. It waits, and can be interrupted, only while the
-    /// listener's queue is full.
+    /// Connects to the socket at `path`. It waits only while the listener's queue is full.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn connect(path: impl AsRef<Path>) -> io::Result<Self> {
         wait_own(Self::connect_async(path))?
     }

@@ -14,7 +14,7 @@ use crate::support::os::{open_process, send_signal};
 use crate::support::warn;
 use crate::task::background;
 use crate::wait::exports::shield_for;
-use crate::wait::{try_both, wait_own};
+use crate::wait::{Caller, Effect, try_both, wait_own};
 
 /// How long a killed child gets to be reaped by its killer. One that is stuck in the kernel for
 /// longer is reaped in the background.
@@ -141,7 +141,15 @@ impl Child {
 
     /// Closes the child's input, and waits for it to exit. If the caller is interrupted, the child
     /// runs on, and can be waited for again.
+    ///
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
+        let entered = Caller::enter(Effect::Takes);
+        if let Some(status) = self.try_wait()? {
+            self.stdin = None;
+            return Ok(status);
+        }
+        entered?;
         wait_own(self.wait_async())?
     }
 
@@ -153,6 +161,8 @@ impl Child {
 
     /// Closes the child's input, reads both its outputs at once, and waits for it to exit. If the
     /// caller is interrupted, the child is killed.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn wait_with_output(mut self) -> io::Result<Output> {
         let output = wait_own(self.collect()).map_err(io::Error::from).flatten();
         output.inspect_err(|_| self.abandon())

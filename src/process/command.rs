@@ -10,6 +10,7 @@ use std::{fmt, io, mem};
 use super::Child;
 use crate::support::lock;
 use crate::task::offload::change;
+use crate::wait::{Caller, Effect};
 
 /// Like [`std::process::Command`], with the methods of its Unix extension.
 pub struct Command {
@@ -107,9 +108,11 @@ impl Command {
         self.command.get_current_dir()
     }
 
-    /// Starts the child. That takes a while, so in a task it is done on the blocking pool, where
-    /// like a [change to a file](crate::fs) it runs to its end.
+    /// Starts the child. That takes a while, so in a task it is done on the blocking pool. It
+    /// [takes](crate#interruption): an interrupted caller starts nothing. Once begun, it runs to its
+    /// end.
     pub fn spawn(&mut self) -> io::Result<Child> {
+        Caller::enter(Effect::Takes)?;
         let placeholder = || process::Command::new("");
         let lent = Arc::new(Mutex::new(mem::replace(&mut self.command, placeholder())));
         let command = Arc::clone(&lent);
@@ -119,6 +122,8 @@ impl Command {
     }
 
     /// Runs the child to its end. If the caller is interrupted, the child is killed.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn status(&mut self) -> io::Result<ExitStatus> {
         let mut child = self.spawn()?;
         child.wait().inspect_err(|_| child.abandon())
@@ -126,7 +131,10 @@ impl Command {
 
     /// Runs the child to its end, and collects what it writes. Streams that have not been set are
     /// pipes, and for input, empty. If the caller is interrupted, the child is killed.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn output(&mut self) -> io::Result<Output> {
+        Caller::current().assert_may_wait();
         self.set_unchosen([Stdio::null, Stdio::piped, Stdio::piped]);
         let child = self.spawn();
         self.set_unchosen([Stdio::inherit; 3]);

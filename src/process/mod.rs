@@ -16,9 +16,11 @@
 
 mod child;
 mod command;
+mod exit;
 
 #[doc(no_inline)]
-pub use std::process::{ExitCode, ExitStatus, Output, Stdio, Termination, abort, exit, id};
+pub use std::process::{ExitCode, ExitStatus, Output, Stdio, Termination, abort, id};
 
 pub use child::{Child, ChildStderr, ChildStdin, ChildStdout};
 pub use command::Command;
+pub use exit::exit;

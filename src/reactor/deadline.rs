@@ -6,8 +6,16 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-/// Deadlines count nanoseconds from here.
-static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+use crate::support::os::{monotonic_nanos, monotonic_nanos_at_most};
+
+/// One moment, in both forms. Deadlines count the kernel's nanoseconds, which is cheaper than
+/// arithmetic on an `Instant`. The count is read last, so that converting an `Instant` errs on the
+/// late side, and the closest of several pairs is kept, in case the thread was pre-empted.
+static ANCHOR: LazyLock<(Instant, Deadline)> = LazyLock::new(|| {
+    let pairs = [(); 4].map(|()| (Deadline::real_now(), Instant::now(), Deadline::real_now()));
+    let closest = pairs.into_iter().min_by_key(|&(before, _, after)| after.since(before));
+    closest.map(|(_, instant, after)| (instant, after)).expect("there are four")
+});
 
 /// A point in time at which a wait ends, or [never](Self::NEVER).
 ///
@@ -40,7 +48,11 @@ impl Deadline {
     /// The deadline at `instant`.
     #[inline]
     pub fn at(instant: Instant) -> Self {
-        Self::PAST.plus(instant.saturating_duration_since(*ORIGIN))
+        let (anchor_instant, anchor) = *ANCHOR;
+        match instant.checked_duration_since(anchor_instant) {
+            Some(later) => anchor.plus(later),
+            None => Self(anchor.0.saturating_sub(nanos(anchor_instant - instant))),
+        }
     }
 
     /// Whether the deadline has come.
@@ -56,24 +68,29 @@ impl Deadline {
 
     /// The deadline as an `Instant`, or `None` for never.
     pub fn instant(self) -> Option<Instant> {
-        (self != Self::NEVER).then(|| *ORIGIN + self.since(Self::PAST))
+        let (anchor_instant, anchor) = *ANCHOR;
+        (self != Self::NEVER).then(|| anchor_instant + self.since(anchor) - anchor.since(self))
     }
 
     #[inline]
     pub(crate) fn now() -> Self {
-        // The origin first, in case this is what sets it.
-        let origin = *ORIGIN;
-        Self::PAST.plus(super::clock::now().saturating_duration_since(origin))
+        Self(super::clock::now())
+    }
+
+    /// False only if the deadline has not come. It costs a fraction of `now`.
+    #[inline]
+    pub(crate) fn may_be_near(self) -> bool {
+        self.0 <= monotonic_nanos_at_most()
     }
 
     /// Like `now`, even on a thread whose clock is virtual.
     pub(crate) fn real_now() -> Self {
-        Self::PAST.plus(ORIGIN.elapsed())
+        Self(monotonic_nanos())
     }
 
     #[inline]
     pub(crate) fn plus(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+        Self(self.0.saturating_add(nanos(duration)))
     }
 
     #[inline]
@@ -90,6 +107,11 @@ impl Deadline {
     pub(crate) const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
     }
+}
+
+#[inline]
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 impl From<Instant> for Deadline {

@@ -9,12 +9,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
 use mio::{Events, Poll, Registry, Token};
-use slab::Slab;
 
 use super::alarm::Alarm;
 use super::timer_queue::TimerQueue;
 use super::{Deadline, Edge, Source};
-use crate::support::{contain_panic, lock};
+use crate::support::{Slots, contain_panic, lock};
 
 /// For events that only have to end a poll. Other tokens are keys of `Reactor::sources`.
 const INTERRUPT: Token = Token(usize::MAX);
@@ -27,7 +26,7 @@ pub(crate) struct Reactor {
     id: u32,
     /// `None` once the driver is gone.
     kernel: RwLock<Option<KernelObjects>>,
-    sources: Mutex<Slab<Arc<dyn Source>>>,
+    sources: Mutex<Slots<Arc<dyn Source>>>,
     /// The length of `sources`. Relaxed: whoever adds one from another thread wakes nobody, so
     /// the count only has to arrive eventually.
     source_count: AtomicUsize,
@@ -94,7 +93,7 @@ impl Reactor {
 
     pub(super) fn remove_source(&self, token: Token) {
         let mut sources = lock(&self.sources);
-        sources.try_remove(token.0);
+        sources.remove(token.0);
         self.source_count.store(sources.len(), Relaxed);
     }
 }
@@ -151,9 +150,6 @@ impl Driver {
     }
 
     /// Tells the sources of the events that the last poll found.
-    ///
-    /// An event for a source that has just gone may reach the one that took its key. That does
-    /// no harm, since readiness is only ever a reason to try.
     pub(crate) fn dispatch(&mut self) {
         if self.events.is_empty() {
             return;
@@ -174,8 +170,8 @@ impl Drop for Driver {
         *self.reactor.kernel.write().unwrap_or_else(PoisonError::into_inner) = None;
         self.reactor.timers.fire(Deadline::NEVER);
         let sources = std::mem::take(&mut *lock(&self.reactor.sources));
-        for (_, source) in sources {
-            contain_panic(move || source.on_edge(Edge::RECHECK));
+        for source in sources.values() {
+            contain_panic(|| source.on_edge(Edge::RECHECK));
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{CancelReason, TaskPtr, Worker, waker};
+use super::{CancelReason, TaskPtr, Worker, waker, warmth};
 use crate::reactor::Timer;
 
 impl Worker {
@@ -30,10 +31,36 @@ impl Worker {
 
     #[cold]
     fn warm_up(&self, task: TaskPtr) {
+        let last_ran = task.stamp.load(Relaxed);
         self.warmth.count(&task, &self.peer().load.warmth);
         if task.enlisted_on.get() == 0 {
             self.peer().tally.set_unlisted_site(None);
             self.enlist(task);
+        } else if !warmth::is_same_second(last_ran, self.warmth.period()) {
+            self.relist(task);
+        }
+    }
+
+    /// Moves an enlisted task to the back of this worker's roster.
+    pub(super) fn relist(&self, task: TaskPtr) {
+        let old = task.enlisted_on.replace(self.index + 1) - 1;
+        let roster = &self.processor.peer(old).load.roster;
+        // SAFETY: `enlisted_on` named this roster.
+        unsafe {
+            if old == self.index {
+                return roster.move_to_back(task);
+            }
+            roster.remove(task);
+        }
+        self.join_roster(task);
+    }
+
+    fn join_roster(&self, task: TaskPtr) {
+        task.stamp.store(self.warmth.period(), Relaxed);
+        self.peer().load.roster.insert(task);
+        // Either shutdown finds the task in the roster, or the roster's lock shows us the flag.
+        if self.processor.is_closing() {
+            task.cancel(CancelReason::Shutdown);
         }
     }
 
@@ -42,11 +69,7 @@ impl Worker {
         self.balancer.note_lasting(task);
         self.peer().tally.enlisted.increment();
         task.enlisted_on.set(self.index + 1);
-        self.peer().load.roster.insert(task);
-        // Either shutdown finds the task in the roster, or the roster's lock shows us the flag.
-        if self.processor.is_closing() {
-            task.cancel(CancelReason::Shutdown);
-        }
+        self.join_roster(task);
         if let Some(extras) = task.extras()
             && let Some(deadline) = extras.deadline
         {

@@ -175,6 +175,7 @@ impl Worker {
         self.peer().set_busy();
         self.processor.watchdog.rouse();
         self.meter_busy();
+        self.plan_tidying();
         if self.processor.watch.is_kept_by(self.index) {
             self.processor.pass_watch_on(self.index);
         }

@@ -50,12 +50,12 @@ mod warmth;
 mod watch;
 mod worker;
 
-pub(crate) use ambient::Ambient;
+pub(crate) use ambient::{Ambient, Flag};
 pub(crate) use blocking::current_job;
 pub use cancel::CancelReason;
 pub(crate) use config::Config;
 pub(crate) use extras::Extras;
-pub(crate) use group::TaskGroup;
+pub(crate) use group::{Membership, TaskGroup};
 pub(crate) use joiner::JoinerKey;
 pub(crate) use locals::Locals;
 pub(crate) use pointer::{TaskPtr, TaskRef};

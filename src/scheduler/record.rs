@@ -117,7 +117,7 @@ pub(crate) struct Header {
     pub(crate) vtable: &'static Vtable,
     pub(super) processor: Cell<*const Processor>,
     pub(super) extras: OnceBox<Extras>,
-    /// Its place in the order of its queue's arrivals.
+    /// Its place in the order of its queue's arrivals. For a blocking job, its lane in the pool.
     pub(super) ticket: Cell<u32>,
     /// Until it starts, the wrapping microsecond of its spawn, under a limit on queueing delay.
     /// Then the period of warmth in which it last ran. Relaxed: others than the owner only report it.

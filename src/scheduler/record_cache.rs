@@ -46,6 +46,12 @@ impl Bin {
 
 impl Drop for RecordCache {
     fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+impl RecordCache {
+    pub(super) fn clear(&self) {
         for (size, bin) in (0..).step_by(ALIGN).zip(&self.0) {
             while let Some(record) = bin.pop(size) {
                 // SAFETY: it was allocated with its bin's layout.

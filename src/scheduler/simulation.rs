@@ -201,7 +201,7 @@ impl Worker {
     }
 
     fn set_time(&self, simulation: &Simulation, time: Deadline) {
-        time.instant().inspect(|&instant| clock::set_virtual(instant));
+        clock::set_virtual(time.as_nanos());
         simulation.now.store(self.read_clock().as_nanos(), Relaxed);
         self.serve_reactor(Duration::MAX);
     }

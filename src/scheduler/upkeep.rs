@@ -1,11 +1,10 @@
 //! What a worker does between laps when it is due: timers, sockets, helping peers, and stacks.
 
-#![forbid(unsafe_code)]
-
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Worker;
+use super::{Kind, TaskPtr, Worker, inspect, warmth};
 use crate::reactor::Deadline;
 
 /// Reading the clock costs as much as three switches, so it is read once in a *stride* of
@@ -20,11 +19,14 @@ const POLL_PERIOD: Duration = Duration::from_micros(50);
 /// How often a busy worker looks at a peer.
 const HELP_PERIOD: Duration = Duration::from_micros(10);
 
-/// A stack is freed after going unused for between one and two of these.
-const STACK_AGE: Duration = Duration::from_secs(1);
+/// How often unused memory is given back. A pooled stack goes after one or two of these.
+const TIDY_PERIOD: Duration = Duration::from_secs(1);
 
-/// Stacks are freed this many at a time, with a pause, since each takes microseconds.
-const FREE_BATCH: usize = 64;
+/// A task that has waited for this long gives back the pages below its frames.
+const TRIM_AGE: Duration = Duration::from_secs(2);
+
+/// Stacks are freed and trimmed this many at a time, with a pause, since each takes microseconds.
+const STACK_BATCH: usize = 64;
 const STACK_PAUSE: Duration = Duration::from_micros(500);
 
 pub(super) struct Upkeep {
@@ -67,6 +69,13 @@ impl Worker {
     pub(crate) fn read_clock(&self) -> Deadline {
         self.set_now(Deadline::now());
         self.now()
+    }
+
+    /// Whether `deadline` has come. The clock is read only when the deadline is near.
+    #[inline(always)]
+    pub(crate) fn has_reached(&self, deadline: Deadline) -> bool {
+        deadline != Deadline::NEVER
+            && (deadline <= self.now() || (deadline.may_be_near() && deadline <= self.read_clock()))
     }
 
     #[inline]
@@ -129,8 +138,6 @@ impl Worker {
         self.reactor().fire_timers(now);
         if now >= self.upkeep.stacks_due.get() {
             self.tend_stacks(now);
-        } else if self.upkeep.stacks_due.get() == Deadline::NEVER {
-            self.plan_ageing(now);
         }
     }
 
@@ -146,9 +153,6 @@ impl Worker {
 
     /// When a worker that is going to sleep has to be up again.
     pub(super) fn next_duty(&self) -> Deadline {
-        if self.upkeep.stacks_due.get() == Deadline::NEVER {
-            self.plan_ageing(self.now());
-        }
         self.reactor().next_timer().min(self.upkeep.stacks_due.get())
     }
 
@@ -157,9 +161,11 @@ impl Worker {
         due.set(due.get().min(self.now().plus(STACK_PAUSE)));
     }
 
-    fn plan_ageing(&self, now: Deadline) {
-        if self.fibers.borrow().has_surplus() {
-            self.upkeep.stacks_due.set(now.plus(STACK_AGE));
+    /// For a worker that is going to work, and so may come to have memory to give back.
+    #[inline]
+    pub(super) fn plan_tidying(&self) {
+        if self.upkeep.stacks_due.get() == Deadline::NEVER {
+            self.upkeep.stacks_due.set(self.now().plus(TIDY_PERIOD));
         }
     }
 
@@ -169,14 +175,36 @@ impl Worker {
             self.ready.push(task);
         }
         let mut fibers = self.fibers.borrow_mut();
-        if now.since(self.upkeep.last_ageing.get()) >= STACK_AGE {
+        if now.since(self.upkeep.last_ageing.get()) >= TIDY_PERIOD {
             self.upkeep.last_ageing.set(now);
             fibers.age();
+            self.records.clear();
         }
-        let more = fibers.free_expired(FREE_BATCH);
-        let due = if more { self.read_clock().plus(STACK_PAUSE) } else { Deadline::NEVER };
-        self.upkeep.stacks_due.set(due);
+        let more_now = fibers.free_expired(STACK_BATCH) | self.trim_stacks(now);
+        let more_later =
+            self.peer().is_busy() || !fibers.is_empty() || self.peer().load.roster.has_untrimmed();
+        self.upkeep.stacks_due.set(match (more_now, more_later) {
+            (true, _) => self.read_clock().plus(STACK_PAUSE),
+            (false, true) => self.upkeep.last_ageing.get().plus(TIDY_PERIOD),
+            (false, false) => Deadline::NEVER,
+        });
         drop(fibers);
         self.publish_lengths();
+    }
+
+    /// Trims a batch, and says whether more may be due.
+    fn trim_stacks(&self, now: Deadline) -> bool {
+        let roster = &self.peer().load.roster;
+        let Some(visit) = inspect::try_visiting(self) else { return true };
+        let is_idle =
+            |task: TaskPtr| warmth::since_period(task.stamp.load(Relaxed), now) >= TRIM_AGE;
+        let (tasks, more) = roster.take_idle(STACK_BATCH, is_idle, |task| {
+            task.kind == Kind::Migratable || task.is_parked_on(self)
+        });
+        for task in &tasks {
+            // SAFETY: the fiber is suspended for visits, and held.
+            visit(task, |fiber| unsafe { fiber.trim() });
+        }
+        more
     }
 }

@@ -159,6 +159,10 @@ impl Worker {
         if task.state.pin() {
             task.try_unpark_here();
         }
+        // Only this worker can trim the stack, so its roster has to hold an async task now.
+        if task.kind == Kind::Async && task.enlisted_on.get() != 0 {
+            self.relist(task);
+        }
     }
 
     /// Waits, if need be, for a sender that has claimed the mail and not yet posted it.

@@ -169,8 +169,10 @@ fn is_lent(waker: &Waker) -> bool {
     std::ptr::eq(waker.vtable(), &LENT_UNPARK)
 }
 
-pub(super) fn is_a_tasks(waker: &Waker) -> bool {
-    [&POLL, &SIGNAL].into_iter().any(|vtable| std::ptr::eq(waker.vtable(), vtable))
+/// Whether waking `waker` runs only the scheduler's code.
+#[inline]
+pub(crate) fn is_a_tasks(waker: &Waker) -> bool {
+    [&POLL, &POST, &UNPARK, &SIGNAL].into_iter().any(|vtable| std::ptr::eq(waker.vtable(), vtable))
 }
 
 /// Wakes a joiner. If it is an async task of this processor, it runs next.

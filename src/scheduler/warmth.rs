@@ -18,6 +18,14 @@ fn period(now: Deadline) -> u32 {
     (now.as_nanos() >> PERIOD_SHIFT) as u32
 }
 
+/// The roster is ordered by spans of this many bits' worth of periods, about a second each.
+const SECOND_SHIFT: u32 = 7;
+
+/// Whether two periods lie in the same one of those.
+pub(super) fn is_same_second(a: u32, b: u32) -> bool {
+    a >> SECOND_SHIFT == b >> SECOND_SHIFT
+}
+
 /// How much too short [`since_period`] can be.
 pub(super) const VAGUENESS: Duration = Duration::from_nanos(2 << PERIOD_SHIFT);
 
@@ -54,7 +62,16 @@ const ONE_PERIOD: u32 = 1 << 16;
 impl Warmth {
     pub(super) fn new(worker: WorkerIndex) -> Self {
         let mark = Cell::new(u32::from(worker) + 1);
-        Self { period: Cell::new(0), mark, current: Cell::new(0), previous: Cell::new(0) }
+        Self {
+            period: Cell::new(period(Deadline::now())),
+            mark,
+            current: Cell::new(0),
+            previous: Cell::new(0),
+        }
+    }
+
+    pub(super) fn period(&self) -> u32 {
+        self.period.get()
     }
 
     #[inline]

@@ -171,11 +171,12 @@ impl Worker {
 
     /// Cannot unwind: tasks with live stacks point at this worker, so a bug here has to abort.
     extern "C" fn serve(&self) {
-        thread_slot::set(ptr::from_ref(self).cast());
         self.go_to_work(true);
+        // As a plain thread, or its waits would rely on this worker, which is not running yet.
         if let Some(hook) = &self.processor.config.on_worker_start {
             contain_panic(|| hook(self.index()));
         }
+        thread_slot::set(ptr::from_ref(self).cast());
         self.peer().pulse.lend_during(&self.pulse, || match self.simulation() {
             Some(simulation) => self.simulate(simulation),
             None => self.run_laps(),

@@ -63,6 +63,8 @@ fn next(mut reader: &PipeReader) -> io::Result<Signal> {
 
 impl Subscription {
     /// Waits for the next signal. If it is interrupted, none is lost.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn recv(&self) -> io::Result<Signal> {
         self.reader.read_with(next)
     }

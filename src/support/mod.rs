@@ -3,18 +3,20 @@
 #[cfg_attr(fibrant_loom, path = "../models/stand_ins/atomic.rs")]
 pub(crate) mod atomic;
 pub(crate) mod os;
-pub(crate) mod spans;
+mod report;
+mod shrink;
 mod spin;
 #[cfg_attr(fibrant_loom, path = "../models/stand_ins/threads.rs")]
 mod threads;
 #[cfg(feature = "tokio")]
 pub(crate) mod tokio_context;
 
-use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use atomic::Backoff;
+pub(crate) use report::{RawStderr, abort, warn, warn_even_if_stuck};
+pub(crate) use shrink::{Shrink, ShrinkingMap, Slots};
 pub(crate) use spin::{RawSpinLock, SpinGuard, SpinLock};
 pub(crate) use threads::ThreadSet;
 
@@ -35,16 +37,4 @@ pub(crate) fn contain_panic(f: impl FnOnce()) {
 /// Runs `f`, and aborts if it unwinds. For what soundness depends on having finished.
 pub(crate) extern "C" fn without_unwinding<F: FnOnce()>(f: F) {
     f();
-}
-
-/// Sends a warning to the program's logger, or to stderr if it has none.
-#[cold]
-pub(crate) fn warn(message: fmt::Arguments<'_>) {
-    contain_panic(|| {
-        if log::max_level() == log::LevelFilter::Off {
-            eprintln!("fibrant: {message}");
-        } else {
-            log::warn!(target: "fibrant", "{message}");
-        }
-    });
 }

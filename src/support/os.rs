@@ -138,6 +138,35 @@ pub(crate) fn is_signal(number: libc::c_int) -> bool {
     unsafe { libc::sigaction(number, ptr::null(), ptr::null_mut()) == 0 }
 }
 
+/// The clock that `Instant` reads.
+#[inline]
+pub(crate) fn monotonic_nanos() -> u64 {
+    #[cfg(target_vendor = "apple")]
+    return clock_nanos(libc::CLOCK_UPTIME_RAW);
+    #[cfg(not(target_vendor = "apple"))]
+    clock_nanos(libc::CLOCK_MONOTONIC)
+}
+
+/// A bound on [`monotonic_nanos`]. Linux has a cheaper clock that is a timer tick or two behind.
+#[inline]
+pub(crate) fn monotonic_nanos_at_most() -> u64 {
+    #[cfg(target_os = "linux")]
+    return clock_nanos(libc::CLOCK_MONOTONIC_COARSE) + 25_000_000;
+    #[cfg(not(target_os = "linux"))]
+    u64::MAX
+}
+
+/// Not through rustix, whose own search for the vDSO crashes under Valgrind.
+#[inline]
+fn clock_nanos(clock: libc::clockid_t) -> u64 {
+    // SAFETY: all zeroes is a valid `timespec`, and the call only writes to it.
+    unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(clock, &mut time);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+}
+
 /// Has every thread of the process execute a full fence, and says whether the system could.
 pub(crate) fn fence_all_threads() -> bool {
     #[cfg(target_os = "linux")]

@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::{io, mem, thread};
 
-use super::{contain_panic, lock};
+use super::{ShrinkingMap, contain_panic, lock};
 
 #[derive(Clone, Default)]
 pub(crate) struct ThreadSet(Arc<Mutex<Members>>);
 
 #[derive(Default)]
 struct Members {
-    running: usize,
-    handles: Vec<thread::JoinHandle<()>>,
+    running: ShrinkingMap<thread::ThreadId, thread::JoinHandle<()>>,
+    /// A thread keeps its stack until it is joined, so each one that leaves joins the one before.
+    last_to_leave: Option<thread::JoinHandle<()>>,
     on_empty: Option<Waker>,
 }
 
@@ -22,7 +23,6 @@ impl ThreadSet {
     pub(crate) fn spawn(&self, name: String, f: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let set = self.clone();
         let mut members = lock(&self.0);
-        members.handles.retain(|handle| !handle.is_finished());
         let handle = thread::Builder::new()
             .name(name)
             .spawn(move || {
@@ -30,35 +30,35 @@ impl ThreadSet {
                 set.leave();
             })
             .map_err(|e| io::Error::new(e.kind(), format!("cannot start a thread: {e}")))?;
-        members.handles.push(handle);
-        members.running += 1;
+        members.running.insert(handle.thread().id(), handle);
         Ok(())
     }
 
     fn leave(&self) {
         let mut members = lock(&self.0);
-        members.running -= 1;
-        if members.running == 0
-            && let Some(waker) = members.on_empty.take()
-        {
-            drop(members);
-            waker.wake();
-        }
+        let own = members.running.remove_entry(&thread::current().id()).map(|(_, handle)| handle);
+        let previous = mem::replace(&mut members.last_to_leave, own);
+        let waker = if members.running.is_empty() { members.on_empty.take() } else { None };
+        drop(members);
+        join(previous);
+        waker.into_iter().for_each(Waker::wake);
     }
 
     /// Ready when every thread has ended. Blocks only for their thread-local destructors.
     pub(crate) fn poll_join(&self, waker: &Waker) -> Poll<()> {
         let mut members = lock(&self.0);
-        if members.running > 0 {
+        if !members.running.is_empty() {
             members.on_empty = Some(waker.clone());
             return Poll::Pending;
         }
-        let handles = mem::take(&mut members.handles);
+        let last = members.last_to_leave.take();
         drop(members);
-        for handle in handles {
-            // The thread's panics were contained.
-            let _ = handle.join();
-        }
+        join(last);
         Poll::Ready(())
     }
+}
+
+fn join(thread: Option<thread::JoinHandle<()>>) {
+    // The thread's panics were contained.
+    let _ = thread.map(thread::JoinHandle::join);
 }

@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-use std::io;
+use std::cell::RefCell;
+use std::{io, panic, thread};
 
 use once_cell::race::OnceBox;
 use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::lock;
 
@@ -35,4 +37,19 @@ pub(crate) fn shared() -> io::Result<Handle> {
 pub(crate) fn enter() -> Option<EnterGuard<'static>> {
     let is_missing = Handle::try_current().is_err_and(|error| error.is_missing_context());
     is_missing.then(runtime)?.ok().map(Runtime::enter)
+}
+
+/// Panics if the thread is inside tokio's `block_on`. tokio tells that only by refusing to block, so
+/// this asks it for a blocking call that returns at once.
+#[inline(never)]
+pub(crate) fn assert_outside_block_on() {
+    thread_local!(static PROBE: RefCell<UnboundedReceiver<()>> = unbounded_channel().1.into());
+    let probe =
+        || PROBE.try_with(|probe| probe.borrow_mut().blocking_recv_many(&mut Vec::new(), 0));
+    // A panic in a destructor that runs for another would abort the process.
+    assert!(
+        thread::panicking() || panic::catch_unwind(probe).is_ok(),
+        "a task must not wait inside tokio's `block_on`, since the worker's other tasks would run \
+         inside it too; await the future with `fibrant::wait`, or call `block_on` in `spawn_blocking`",
+    );
 }

@@ -40,6 +40,8 @@ impl Barrier {
 
     /// Waits for the others.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the caller is interrupted first. It then no longer counts as having come.
     pub fn wait(&self) -> Result<BarrierWaitResult, WaitError> {

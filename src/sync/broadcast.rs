@@ -26,6 +26,7 @@ use std::{fmt, io, mem};
 pub use super::channel::SendError;
 use super::publisher::{Published, Publisher};
 use crate::scheduler::{Subject, Topic};
+use crate::support::Shrink;
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend, switch_point,
@@ -75,10 +76,10 @@ enum Message<T> {
 
 impl<T> State<T> {
     fn pop(&mut self) -> Option<Message<T>> {
-        self.slots.pop_front().map(|slot| {
-            self.first += 1;
-            slot.message
-        })
+        let slot = self.slots.pop_front()?;
+        self.first += 1;
+        self.slots.shrink_if_sparse(0);
+        Some(slot.message)
     }
 
     /// Counts one reader out of the slot at `index`, and gives it the message.
@@ -153,6 +154,8 @@ pub struct Receiver<T> {
 
 impl<T: Clone> Receiver<T> {
     /// Waits for the next message.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// If it has missed messages; the next call then gives the oldest that is left. Also if all

@@ -11,7 +11,8 @@ use super::MutexGuard;
 use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{
-    Deadline, Limit, WaitList, WaitStrategy, Waiter, block, fresh_now, pend, switch_point,
+    Caller, Deadline, Effect, Limit, WaitList, WaitStrategy, Waiter, block_as, fresh_now, pend,
+    switch_point,
 };
 
 /// A condition variable for [`Mutex`](super::Mutex), like [`std::sync::Condvar`].
@@ -55,6 +56,8 @@ impl Condvar {
 
     /// Releases the lock, waits for a notification, and takes the lock again.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the caller is interrupted first. It has then consumed no notification, and the error
     /// holds the guard.
@@ -63,6 +66,8 @@ impl Condvar {
     }
 
     /// Waits for as long as `condition` holds. It fails as [`wait`](Self::wait) does.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn wait_while<'a, T: ?Sized>(
         &self,
         guard: MutexGuard<'a, T>,
@@ -128,8 +133,12 @@ impl Condvar {
         deadline: Deadline,
     ) -> Waited<'a, T, (MutexGuard<'a, T>, WaitTimeoutResult)> {
         let mutex = MutexGuard::mutex(&guard);
-        let waited =
-            block(Notification { condvar: self, guard: Some(guard) }, Limit::until(deadline));
+        let caller = match Caller::enter(Effect::Takes) {
+            Ok(caller) => caller,
+            Err(cause) => return Err(Interrupted { guard, cause }),
+        };
+        let notification = Notification { condvar: self, guard: Some(guard) };
+        let waited = block_as(caller, notification, Limit::until(deadline));
         let timed_out = waited.is_err() && deadline.is_reached();
         let guard = mutex.lock();
         match waited {
@@ -144,6 +153,7 @@ impl Condvar {
         deadline: Deadline,
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> Waited<'a, T, (MutexGuard<'a, T>, WaitTimeoutResult)> {
+        Caller::current().assert_may_wait();
         let mut last = WaitTimeoutResult(false);
         while condition(&mut guard) {
             if last.timed_out() {

@@ -73,6 +73,8 @@ impl Event {
 
     /// Waits until the event is set.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the caller is interrupted first. It has then consumed no `set`.
     #[inline]

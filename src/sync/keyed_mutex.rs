@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::mem;
@@ -12,9 +11,9 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::raw_mutex::RawMutex;
-use crate::support::lock;
+use crate::support::{ShrinkingMap, lock};
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, fresh_now, pend};
+use crate::wait::{Limit, fresh_now, in_callback, pend};
 
 const SHARDS: usize = 16;
 
@@ -34,11 +33,11 @@ pub struct KeyedMutex<K> {
     shards: Box<[CachePadded<Shard<K>>]>,
 }
 
-/// An OS lock, since the keys' own `Hash` and `Eq` run under it.
+/// An OS lock, since the keys' own `Hash` and `Eq` run under it. They do so under a ban on waits.
 type Shard<K> = std::sync::Mutex<Keys<K>>;
 
 struct Keys<K> {
-    in_use: HashMap<K, Entry>,
+    in_use: ShrinkingMap<K, Entry>,
     /// Spares the next key an allocation.
     spare: Option<Arc<RawMutex>>,
 }
@@ -53,16 +52,20 @@ impl<K: Hash + Eq + Clone> KeyedMutex<K> {
     // Not inlined: a task that migrates must not keep the address of `RandomState`'s thread-local.
     #[inline(never)]
     pub fn new() -> Self {
-        let shard = |_| Shard::new(Keys { in_use: HashMap::new(), spare: None }).into();
+        let shard = |_| Shard::new(Keys { in_use: ShrinkingMap::default(), spare: None }).into();
         Self { hasher: RandomState::new(), shards: (0..SHARDS).map(shard).collect() }
     }
 
-    /// Waits for the lock on `key`. This is never interrupted.
+    /// Waits for the lock on `key`.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn lock(&self, key: K) -> KeyGuard<'_, K> {
         self.lock_within(key, Limit::NONE).expect("a wait without a limit failed")
     }
 
     /// Waits for the lock on `key`.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// If the caller is cancelled, or its ambient deadline comes, first.
@@ -102,13 +105,19 @@ impl<K: Hash + Eq + Clone> KeyedMutex<K> {
 
     fn enrol(&self, key: K) -> User<'_, K> {
         let shard = &self.shards[self.hasher.hash_one(&key) as usize % SHARDS];
-        let Keys { in_use, spare } = &mut *lock(shard);
-        let entry = in_use.entry(key.clone()).or_insert_with(|| Entry {
-            mutex: spare.take().unwrap_or_else(|| Arc::new(RawMutex::new())),
-            users: 0,
+        // Outside the lock, as is its drop if the key is there already.
+        let copy = key.clone();
+        let mutex = in_callback(|| {
+            let Keys { in_use, spare } = &mut *lock(shard);
+            if let Some(entry) = in_use.get_mut(&copy) {
+                entry.users += 1;
+                return Err((Arc::clone(&entry.mutex), copy));
+            }
+            let mutex = spare.take().unwrap_or_else(|| Arc::new(RawMutex::new()));
+            in_use.insert(copy, Entry { mutex: Arc::clone(&mutex), users: 1 });
+            Ok(mutex)
         });
-        entry.users += 1;
-        User { shard, key, mutex: Arc::clone(&entry.mutex) }
+        User { shard, key, mutex: mutex.unwrap_or_else(|(mutex, _unused_copy)| mutex) }
     }
 }
 
@@ -133,14 +142,17 @@ struct User<'a, K: Hash + Eq> {
 
 impl<K: Hash + Eq> Drop for User<'_, K> {
     fn drop(&mut self) {
-        let Keys { in_use, spare } = &mut *lock(self.shard);
-        let Some((key, mut entry)) = in_use.remove_entry(&self.key) else { return };
-        entry.users -= 1;
-        if entry.users == 0 {
+        let _dropped_outside_the_lock = in_callback(|| {
+            let Keys { in_use, spare } = &mut *lock(self.shard);
+            let (key, mut entry) = in_use.remove_entry(&self.key)?;
+            entry.users -= 1;
+            if entry.users > 0 {
+                in_use.insert(key, entry);
+                return None;
+            }
             *spare = Some(entry.mutex);
-        } else {
-            in_use.insert(key, entry);
-        }
+            Some(key)
+        });
     }
 }
 

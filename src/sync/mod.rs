@@ -1,7 +1,8 @@
 //! Locks, events and channels. Each serves tasks, plain threads and futures at once.
 //!
-//! Taking a lock is never interrupted, since destructors rely on it. All other waits here are.
-//! Unlocking, setting, notifying and `try_*` only queue a waiter, and never switch to it.
+//! Taking a lock is never [interrupted](crate#interruption), since destructors rely on it. All other
+//! waits here are. Unlocking, setting, notifying and `try_*` only queue a waiter and never switch to
+//! it, so they work inside a poll too.
 //!
 //! As on any runtime, a pending `*_async` future has a place in its queue, and those behind it
 //! wait until it is polled or dropped. So do not keep one unpolled while waiting for the same thing.

@@ -83,13 +83,17 @@ impl<T> Mutex<T> {
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits for the lock. This is never interrupted.
+    /// Waits for the lock.
+    ///
+    /// It is [never interrupted](crate#interruption).
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.lock_within(Limit::NONE).expect("a wait without a limit failed")
     }
 
     /// Waits for the lock.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// If the caller is cancelled, or its ambient deadline comes, first.
@@ -112,7 +116,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Waits at most `timeout` for the lock. Nothing else interrupts it.
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.try_lock().or_else(|| self.lock_within(Limit::only(fresh_now().plus(timeout))).ok())
+        self.lock_within(Limit::only(fresh_now().plus(timeout))).ok()
     }
 
     /// Waits until `deadline` at most for the lock. Nothing else interrupts it.

@@ -71,6 +71,8 @@ impl<T> OnceCell<T> {
 
     /// The value, which `init` makes if there is none.
     ///
+    /// It is [never interrupted](crate#interruption).
+    ///
     /// # Panics
     /// If `init` uses this cell to initialise it again, which could never finish.
     #[inline]
@@ -82,16 +84,21 @@ impl<T> OnceCell<T> {
     /// Like [`get_or_init`](Self::get_or_init). If `init` fails, the cell stays empty.
     #[inline]
     pub fn get_or_try_init<E>(&self, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        Caller::current().assert_may_wait();
         self.get().map_or_else(|| self.initialise(|turn| Ok(turn.lock()), init), Ok)
     }
 
-    /// Like [`get_or_try_init`](Self::get_or_try_init), and also fails if the caller is
-    /// interrupted while another's initialiser is running.
+    /// Like [`get_or_try_init`](Self::get_or_try_init), and also fails if the caller is interrupted
+    /// while another's initialiser is running.
+    ///
+    /// It [collects](crate#interruption) a value that is there, and otherwise takes: an interrupted
+    /// caller begins no initialiser.
     #[inline]
     pub fn get_or_try_init_interruptible<E: From<WaitError>>(
         &self,
         init: impl FnOnce() -> Result<T, E>,
     ) -> Result<&T, E> {
+        Caller::current().assert_may_wait();
         self.get().map_or_else(|| self.initialise(|turn| Ok(turn.lock_interruptible()?), init), Ok)
     }
 

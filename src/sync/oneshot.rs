@@ -24,7 +24,7 @@ pub use super::channel::{RecvError, TryRecvError};
 use crate::scheduler::{Subject, Topic};
 use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, block_as, pend_then,
+    Caller, Effect, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block_as, pend_then,
     poll_budget, switch_point,
 };
 
@@ -112,10 +112,12 @@ impl<T> Sender<T> {
 
     /// Waits until the receiver has gone, so that work for it can be given up.
     ///
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
+    ///
     /// # Errors
     /// If the caller is interrupted first.
     pub fn closed(&self) -> Result<(), WaitError> {
-        block(Closing(&self.shared), Limit::AMBIENT).map(drop)
+        block_as(Caller::enter_uninterruptibly(), Closing(&self.shared), Limit::AMBIENT).map(drop)
     }
 
     /// The twin of [`closed`](Self::closed). Dropping it loses nothing.
@@ -142,14 +144,16 @@ pub struct Receiver<T> {
 impl<T> Receiver<T> {
     /// Waits for the value.
     ///
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
+    ///
     /// # Errors
     /// If the sender has gone without sending, or the value has been taken. Also if the caller is
     /// interrupted first; the value can then still be received.
     #[inline]
     pub fn recv(&self) -> Result<T, RecvError> {
-        let caller = Caller::enter(true, 1)?;
+        let entered = Caller::enter(Effect::Takes);
         let Poll::Ready(result) = self.shared.lock().take() else {
-            return self.recv_slowly(caller);
+            return self.recv_slowly(entered?);
         };
         self.note(result)
     }
@@ -199,11 +203,17 @@ impl<T> Future for Receiver<T> {
 impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
-        if !*self.used.get_mut() {
-            let mut state = self.shared.lock();
+        /// Keeps the drop's own frame small, since the value may hold a receiver in its turn.
+        #[inline]
+        fn unreceived<T>(receiver: &Receiver<T>) -> Option<T> {
+            let mut state = receiver.shared.lock();
             // Both are dropped outside the lock.
-            let _own = (state.waker.take(), state.value.take());
+            let (_waker, value) = (state.waker.take(), state.value.take());
             close(state);
+            value
+        }
+        if !*self.used.get_mut() {
+            let _value = unreceived(self);
         }
     }
 }

@@ -75,7 +75,7 @@ impl RawMutex {
 
     #[inline]
     pub(super) fn lock(&self, limit: Limit) -> Result<Hold<'_>, WaitError> {
-        let caller = Caller::enter(limit.interruptible, 1)?;
+        let caller = Caller::enter(limit.effect())?;
         self.try_lock_as(Holder::new(caller.task()))
             .map_or_else(|| self.lock_contended(caller, limit), Ok)
     }
@@ -90,12 +90,12 @@ impl RawMutex {
         Lock { mutex: self, losses: 0 }
     }
 
-    /// For whoever holds the lock without a `Hold`.
     /// For a guard that is likely to be sent to another task.
     pub(super) fn forget_holder(&self) {
         self.state.fetch_and(u8::MAX.into(), Relaxed);
     }
 
+    /// For whoever holds the lock without a `Hold`.
     #[inline]
     pub(super) fn unlock(&self) {
         switch_point();

@@ -3,8 +3,7 @@
 //! The state word holds the free permits, above two bits. Nobody takes permits past a waiter, so
 //! they pile up for one that wants many, and that is what keeps a writer from starving.
 //!
-//! Every notification carries its permits, even one that only tells the waiter to look again
-//! (see `disturb`). The count may thus be negative, as it may after the capacity is lowered.
+//! A notification carries its permits. The count may be negative after the capacity is lowered.
 //!
 //! Taking permits is Acquire and returning them is Release. The bits change under the list's lock.
 
@@ -15,7 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
 use crate::scheduler::{Holder, Subject, Topic};
-use crate::support::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use crate::support::atomic::{AtomicI64, AtomicU64};
 use crate::wait::exports::WaitError;
 use crate::wait::{
     Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, block_as,
@@ -34,8 +33,6 @@ pub(super) struct RawSemaphore {
     writer: AtomicU64,
     state: AtomicI64,
     topic: Topic,
-    /// Counts calls of `disturb`. Relaxed: it changes under the lock, before they notify.
-    disturbances: AtomicU32,
     waiters: WaitList<Capacity>,
 }
 
@@ -86,7 +83,6 @@ impl RawSemaphore {
             writer: AtomicU64::new(Holder::NONE.0),
             topic,
             state: AtomicI64::new(permits as i64 * PERMIT),
-            disturbances: AtomicU32::new(0),
             waiters: WaitList::new(Capacity::new(permits)),
         }
     }
@@ -151,7 +147,7 @@ impl RawSemaphore {
 
     #[inline(always)]
     pub(super) fn acquire(&self, permits: u32, limit: Limit) -> Result<Granted<'_>, WaitError> {
-        let caller = Caller::enter(limit.interruptible, 1)?;
+        let caller = Caller::enter(limit.effect())?;
         match self.take_unqueued(permits) {
             Some(hold) => Ok(Ok(hold)),
             None => self.acquire_contended(caller, permits, limit),
@@ -170,7 +166,7 @@ impl RawSemaphore {
 
     #[inline]
     pub(super) fn strategy(&self, permits: u32) -> Request<'_> {
-        Request { semaphore: self, permits, disturbances: 0 }
+        Request { semaphore: self, permits }
     }
 
     /// Adds to the free permits, or takes from them.
@@ -198,38 +194,28 @@ impl RawSemaphore {
     pub(super) fn resize(&self, change: impl FnOnce(&mut Capacity) -> i64) {
         switch_point();
         let mut waiters = self.waiters.lock();
-        let largest_request = waiters.largest_request;
+        let largest_before = waiters.largest_request;
         self.state.fetch_add(change(&mut waiters) * PERMIT, Release);
-        if waiters.largest_request < largest_request {
-            self.disturb(waiters);
+        let largest = waiters.largest_request;
+        if largest < largest_before {
+            waiters.dismiss(|permits| permits > largest);
         } else {
             drop(waiters);
-            self.grant();
         }
+        self.grant();
     }
 
     pub(super) fn close(&self) {
         switch_point();
         let waiters = self.waiters.lock();
         self.state.fetch_or(CLOSED, Release);
-        self.disturb(waiters);
-    }
-
-    /// Has every waiter make its request again, since it may now be refused.
-    fn disturb(&self, waiters: WaitListGuard<'_, Capacity>) {
-        self.disturbances.fetch_add(1, Relaxed);
-        waiters.notify_while(|_, permits| {
-            self.state.fetch_sub(i64::from(permits) * PERMIT, Relaxed);
-            true
-        });
+        waiters.dismiss(|_| true);
     }
 }
 
 pub(super) struct Request<'a> {
     semaphore: &'a RawSemaphore,
     permits: u32,
-    /// As they were when it enqueued.
-    disturbances: u32,
 }
 
 impl<'a> Request<'a> {
@@ -237,7 +223,6 @@ impl<'a> Request<'a> {
         let mut waiters = self.semaphore.waiters.lock();
         let poll = self.semaphore.take_locked(&waiters, self.permits, true);
         if poll.is_pending() {
-            self.disturbances = self.semaphore.disturbances.load(Relaxed);
             waiters.enqueue_with(waiter, self.permits);
         }
         poll
@@ -257,15 +242,13 @@ impl<'a> WaitStrategy<'a> for Request<'a> {
 
     #[inline]
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Granted<'a>> {
-        let Self { semaphore, permits, .. } = *self;
+        let Self { semaphore, permits } = *self;
         if source != WakeupSource::Notified {
             // Those behind it may want fewer permits than it did.
             semaphore.grant();
             return Poll::Pending;
         }
-        let hold = Hold { semaphore, permits };
-        let disturbed = semaphore.disturbances.load(Relaxed) != self.disturbances;
-        if disturbed { Poll::Pending } else { Poll::Ready(Ok(hold)) }
+        Poll::Ready(Ok(Hold { semaphore, permits }))
     }
 
     #[inline]

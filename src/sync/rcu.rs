@@ -47,6 +47,8 @@ impl<T> Rcu<T> {
     }
 
     /// Waits for the other writers, and gives a copy of the latest version to change.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn write(&self) -> RcuWriteGuard<'_, T>
     where
         T: Clone,
@@ -63,6 +65,8 @@ impl<T> Rcu<T> {
     }
 
     /// Waits for the other writers, and commits `value` without a copy.
+    ///
+    /// It is [never interrupted](crate#interruption).
     pub fn store(&self, value: T) {
         RcuWriteGuard { rcu: self, turn: self.turn.lock(), value }.commit();
     }

@@ -107,7 +107,9 @@ macro_rules! side {
         $lock:ident $interruptible:ident $twin:ident $try:ident $try_for:ident $try_until:ident,
         $owned:ident $owned_twin:ident $try_owned:ident
     ) => {
-        #[doc = concat!("Waits for ", $what, " access. This is never interrupted.")]
+        #[doc = concat!("Waits for ", $what, " access.")]
+        ///
+        /// It is [never interrupted](crate#interruption).
         #[inline]
         pub fn $lock(&self) -> $guard<'_, T> {
             let guard = self.take($permits, Limit::NONE).expect("a wait without a limit failed");
@@ -115,6 +117,8 @@ macro_rules! side {
         }
 
         #[doc = concat!("Waits for ", $what, " access.")]
+        ///
+        /// It [takes](crate#interruption), so an interrupted caller fails at once.
         ///
         /// # Errors
         /// If the caller is cancelled, or its ambient deadline comes, first.

@@ -43,6 +43,8 @@ impl Semaphore {
 
     /// Waits for a permit.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the semaphore is closed, or the caller is interrupted first. No permit is lost.
     #[inline]
@@ -51,6 +53,8 @@ impl Semaphore {
     }
 
     /// Waits for `permits` permits, and takes them all at once. Later requests wait behind it.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// As for [`acquire`](Self::acquire), and if they are more than the capacity.

@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 use std::{fmt, mem};
@@ -20,7 +21,9 @@ use std::{fmt, mem};
 pub use super::channel::{RecvError, SendError};
 use super::publisher::{Published, Publisher};
 use crate::scheduler::{Subject, Topic};
-use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, block, pend, switch_point};
+use crate::wait::{
+    Caller, Effect, Limit, WaitList, WaitStrategy, Waiter, block, pend, poll_budget, switch_point,
+};
 
 /// A sender, and a receiver that has seen `initial`.
 pub fn channel<T>(initial: T) -> (Sender<T>, Receiver<T>) {
@@ -133,6 +136,8 @@ impl<T> Receiver<T> {
 
     /// Waits for a version that it has not seen, which then counts as seen.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If there is none and all senders have gone, or if the caller is interrupted first.
     pub fn changed(&mut self) -> Result<(), RecvError> {
@@ -146,7 +151,10 @@ impl<T> Receiver<T> {
 
     /// Waits for a value that `accept` agrees to, beginning with the present one. It fails as
     /// [`changed`](Self::changed) does.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     pub fn wait_for(&mut self, mut accept: impl FnMut(&T) -> bool) -> Result<Arc<T>, RecvError> {
+        Caller::enter(Effect::Takes)?;
         loop {
             if let Some(value) = Some(self.borrow_and_update()).filter(|value| accept(value)) {
                 return Ok(value);
@@ -161,6 +169,7 @@ impl<T> Receiver<T> {
         &mut self,
         mut accept: impl FnMut(&T) -> bool,
     ) -> Result<Arc<T>, RecvError> {
+        poll_fn(poll_budget).await;
         loop {
             if let Some(value) = Some(self.borrow_and_update()).filter(|value| accept(value)) {
                 return Ok(value);

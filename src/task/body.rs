@@ -10,9 +10,10 @@ use std::task::{Context, Poll};
 
 use super::{JoinError, local};
 use crate::scheduler::{
-    Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, Worker, allocate_record, waker,
+    Flag, Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, Worker, allocate_record, waker,
 };
 use crate::support::contain_panic;
+use crate::wait::check_no_frame_is_open;
 
 pub(super) type Outcome<T> = Result<T, JoinError>;
 
@@ -64,24 +65,29 @@ impl<F: Future> Run<F> for PollFuture {
 
     #[inline]
     unsafe fn advance(slot: *mut F, task: TaskPtr) -> Poll<()> {
-        struct DropInPlace<F>(*mut F);
+        /// Ends a future's last poll, and then drops it, which may wait.
+        struct Finish<F>(*mut F, TaskPtr);
 
-        impl<F> Drop for DropInPlace<F> {
+        impl<F> Drop for Finish<F> {
             fn drop(&mut self) {
+                self.1.ambient.replace(Flag::InPoll, false);
                 // SAFETY: the future is dropped once, and is not polled again.
                 unsafe { self.0.drop_in_place() }
             }
         }
 
-        let future = DropInPlace(slot);
+        let finish = Finish(slot, task);
         task.subject.set(Subject::FUTURE);
+        task.ambient.replace(Flag::InPoll, true);
         // SAFETY: the task is running, and a record does not move.
         let (waker, pinned) = unsafe { (waker::polling(task), Pin::new_unchecked(&mut *slot)) };
         let Poll::Ready(output) = pinned.poll(&mut Context::from_waker(&waker)) else {
-            mem::forget(future);
+            mem::forget(finish);
+            task.ambient.replace(Flag::InPoll, false);
+            check_no_frame_is_open(&task.ambient);
             return Poll::Pending;
         };
-        drop(future);
+        drop(finish);
         // SAFETY: the caller's promise, and the future has left the slot.
         unsafe { slot.cast::<Outcome<F::Output>>().write(Ok(output)) };
         Poll::Ready(())
@@ -168,8 +174,9 @@ impl<R: Run<B>, B> Record<R, B> {
             contain_panic(|| unsafe { discard_result::<R::Output>(task) });
         }
         if let Some(extras) = task.extras() {
-            local::destroy(&extras.locals);
+            local::destroy(&extras.locals, &task.ambient);
         }
+        check_no_frame_is_open(&task.ambient);
         Switch::Ended
     }
 }

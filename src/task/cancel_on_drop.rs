@@ -12,8 +12,9 @@ use super::{CancelReason, JoinError, JoinHandle};
 
 /// A [`JoinHandle`] whose drop cancels the task and waits for it, like userver's `Task`.
 ///
-/// That wait is never interrupted, and on a foreign executor it blocks the thread. A task that
-/// drops its own handle is cancelled, and does not wait for itself.
+/// That wait is never interrupted, and on a foreign executor it blocks the thread. Inside a poll or
+/// [`forbid_waits`](crate::forbid_waits) the drop only cancels the task, and leaves it to end. A
+/// task that drops its own handle is cancelled, and does not wait for itself.
 ///
 /// ```
 /// use std::time::Duration;

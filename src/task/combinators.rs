@@ -10,7 +10,7 @@ use super::{CancelOnDrop, JoinError, JoinHandle, ScopedJoinHandle, try_scope};
 use crate::scheduler::Subject;
 use crate::support::lock;
 use crate::wait::exports::WaitError;
-use crate::wait::{Limit, WaitStrategy, Waiter, WakeupSource, block, pend};
+use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as, pend};
 
 mod sealed {
     pub trait HasHandle {
@@ -52,6 +52,8 @@ joinable!(ScopedJoinHandle<'_, T>, |this| &this.handle);
 /// if there are no tasks. For results as they come from many tasks, use a
 /// [`TaskSet`](super::TaskSet).
 ///
+/// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
+///
 /// # Errors
 /// If the caller is interrupted first. The tasks are left alone.
 ///
@@ -63,7 +65,7 @@ joinable!(ScopedJoinHandle<'_, T>, |this| &this.handle);
 /// assert_eq!(fibrant::task::wait_any(&tasks), Ok(Some(1)));
 /// ```
 pub fn wait_any<H: Joinable>(tasks: &[H]) -> Result<Option<usize>, WaitError> {
-    block(AnyEnd::of(tasks), Limit::AMBIENT)
+    block_as(Caller::enter_uninterruptibly(), AnyEnd::of(tasks), Limit::AMBIENT)
 }
 
 /// The twin of [`wait_any`]. Dropping it leaves the tasks alone.
@@ -108,7 +110,8 @@ impl<'a> WaitStrategy<'a> for AnyEnd<'_> {
 /// Joins each of `tasks`, and gives the results in order.
 ///
 /// If the caller is interrupted, the tasks that have not ended are cancelled, and their results
-/// report the interruption. To stop at the first failure, use [`try_scope`].
+/// report the interruption. To stop at the first failure, use [`try_scope`]. It
+/// [collects](crate#interruption), so even an interrupted caller gets what is already done.
 ///
 /// ```
 /// let results = fibrant::task::join_all((0..3).map(|n| fibrant::spawn(move || n * 2)));
@@ -117,6 +120,7 @@ impl<'a> WaitStrategy<'a> for AnyEnd<'_> {
 pub fn join_all<H: Joinable>(
     tasks: impl IntoIterator<Item = H>,
 ) -> Vec<Result<H::Output, JoinError>> {
+    Caller::current().assert_may_wait();
     // A lazy iterator that spawns has to run to its end before the first join.
     let tasks: Vec<H> = tasks.into_iter().collect();
     tasks.into_iter().map(H::into_result).collect()

@@ -6,15 +6,14 @@ use std::task::Poll;
 
 use crate::scheduler::Subject;
 use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
-use crate::support::spans::SpansLeft;
 use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as};
+use crate::wait::{Caller, Limit, SpansLeft, WaitStrategy, Waiter, WakeupSource, block_as};
 
 /// Waits for a task to end. If it has not started and is queued here, it runs at once.
 #[inline]
 pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> {
     // A result that is there is never lost to an interruption.
-    let caller = match Caller::enter(limit.interruptible, 1) {
+    let caller = match Caller::enter(limit.effect()) {
         _ if end.task.is_complete() => return Ok(()),
         entered => entered?,
     };
@@ -24,7 +23,9 @@ pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> 
 
 #[inline(always)]
 pub(super) fn run_in_place(task: TaskPtr) {
-    let _spans = Caller::current().is_task().then(SpansLeft::new);
+    let caller = Caller::current();
+    caller.assert_may_switch();
+    let _spans = caller.is_task().then(SpansLeft::new);
     if let Some(worker) = Worker::current() {
         worker.run_in_place(task);
     }
@@ -35,15 +36,17 @@ fn sleep_until_end(caller: Caller, end: End<'_>, limit: Limit) -> Result<(), Wai
     block_as(caller, end, limit)
 }
 
-/// For an owner that is being dropped: waits whatever happens, but not for the caller itself.
+/// For an owner that is being dropped: waits whatever happens, but not for the caller itself, and
+/// not under a ban.
 pub(super) fn outwait(task: &TaskRef) {
-    if current_task() != Some(**task) {
+    if current_task() != Some(**task) && Caller::current().may_wait() {
         let _ = wait_for_end(End::of(task), Limit::NONE);
     }
 }
 
 /// Waits until no member of `group` is left but the caller, the newest first.
 pub(super) fn wait_for_group(group: &TaskGroup, limit: Limit) -> Result<(), WaitError> {
+    Caller::current().assert_may_wait();
     while let Some(task) = group.newest_unfinished(current_task()) {
         wait_for_end(End::of_member(&task), limit)?;
     }

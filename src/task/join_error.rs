@@ -161,10 +161,12 @@ impl From<Refusal> for JoinError {
 impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Panic(payload) => match message_of(&**lock(payload)) {
-                Some(message) => write!(f, "the task panicked: {message}"),
-                None => f.write_str("the task panicked"),
-            },
+            Cause::Panic(payload) => {
+                // Copied out, since the writer may wait, and must not hold the lock if it does.
+                let message = message_of(&**lock(payload)).map(str::to_owned);
+                f.write_str("the task panicked")?;
+                message.map_or(Ok(()), |message| write!(f, ": {message}"))
+            }
             Cause::Cancelled(reason) => write!(f, "the task was cancelled: {reason}"),
             Cause::OutOfStacks(cause) => write!(f, "the task got no stack: {cause}"),
             Cause::Interrupted(error) => write!(f, "the join was interrupted: {error}"),

@@ -53,6 +53,7 @@ impl<T> JoinHandle<T> {
     /// Waits for the task to end, and gives its result.
     ///
     /// A task that has not started yet runs at once on the caller's worker, if it is queued there.
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
     ///
     /// # Errors
     /// If the task panicked or never ran. Also if the caller is interrupted first: the task is
@@ -67,6 +68,8 @@ impl<T> JoinHandle<T> {
     }
 
     /// Waits for the task to end, and leaves the result for [`join`](Self::join).
+    ///
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
     ///
     /// # Errors
     /// If the caller is interrupted first. The task is left alone.

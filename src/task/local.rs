@@ -3,13 +3,15 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem, ptr};
 
-use crate::scheduler::{Locals, TaskPtr, current_task};
+use crate::scheduler::{Ambient, Locals, TaskPtr, current_task};
 use crate::support::contain_panic;
+use crate::wait::{Caller, in_frame};
 
 /// Declares values of which each task has its own. On a plain thread they belong to the thread.
 ///
@@ -17,6 +19,9 @@ use crate::support::contain_panic;
 ///   `thread_local!`: each task makes its value on first use, and drops it as it ends.
 /// - `inherit static NAME: T;` is an [`InheritedKey`](crate::task::InheritedKey). It starts
 ///   unset, and each task that is spawned begins with its spawner's value.
+///
+/// A task drops its values in the reverse of the order in which it made them, and inherited ones
+/// last. A destructor may wait, and may use other task-locals.
 ///
 /// ```
 /// use std::cell::Cell;
@@ -66,12 +71,19 @@ impl Index {
     }
 }
 
-fn grown<T>(slots: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
-    slots.resize_with(slots.len().max(index + 1), || None);
-    &mut slots[index]
+thread_local! {
+    /// It has no destructor, so that the values' own can still reach it.
+    static OF_THREAD: ManuallyDrop<RefCell<Locals>> = Default::default();
+    static AT_THREAD_EXIT: DestroyOnExit = const { DestroyOnExit };
 }
 
-thread_local!(static OF_THREAD: RefCell<Locals> = RefCell::default());
+struct DestroyOnExit;
+
+impl Drop for DestroyOnExit {
+    fn drop(&mut self) {
+        OF_THREAD.with(|locals| destroy(locals, Caller::current().ambient()));
+    }
+}
 
 /// Calls `f`, which must not run the user's code, with the caller's storage.
 #[inline]
@@ -79,7 +91,9 @@ fn with_locals<R>(f: impl FnOnce(&mut Locals) -> R) -> R {
     // Not inlined: a task that migrates must not keep the thread-local's address.
     #[inline(never)]
     fn of_thread<R>(f: impl FnOnce(&mut Locals) -> R) -> R {
-        OF_THREAD.with_borrow_mut(f)
+        // This fails from the moment that the values are being dropped.
+        let _ = AT_THREAD_EXIT.try_with(|_| ());
+        OF_THREAD.with(|locals| f(&mut locals.borrow_mut()))
     }
     match current_task() {
         Some(task) => f(&mut task.extras_or_default().locals.borrow_mut()),
@@ -95,7 +109,7 @@ pub(super) fn inherit(child: TaskPtr) {
         let values = |locals: &RefCell<Locals>| locals.borrow().inherited.clone();
         let inherited = match parent {
             Some(parent) => parent.extras().and_then(|extras| values(&extras.locals)),
-            None => OF_THREAD.try_with(values).ok().flatten(),
+            None => OF_THREAD.with(|locals| values(locals)),
         };
         if inherited.is_some() {
             child.extras_or_default().locals.borrow_mut().inherited = inherited;
@@ -107,20 +121,21 @@ pub(super) fn inherit(child: TaskPtr) {
     }
 }
 
-/// Drops the values of a task that is ending.
-pub(super) fn destroy(locals: &RefCell<Locals>) {
-    // A destructor may make other values. Those that keep on making each other are leaked.
-    for _ in 0..64 {
-        if locals.borrow().is_empty() {
-            return;
+/// Drops the values of a task or thread that is ending.
+pub(super) fn destroy(locals: &RefCell<Locals>, ambient: &Ambient) {
+    /// A destructor may make other values. Those that keep on making each other are leaked.
+    const MOST_REMADE: usize = 1024;
+
+    let count =
+        |locals: &Locals| locals.order.len() + locals.inherited.as_ref().map_or(0, |v| v.len());
+    let most = MOST_REMADE + count(&locals.borrow());
+    for _ in 0..most {
+        // A frame that is still open, in a generator or under `process::exit`, may borrow a value.
+        if ambient.open_frames.get() != 0 {
+            break;
         }
-        // Inherited values go last, so that the others' destructors can still read them.
-        let own = mem::take(&mut locals.borrow_mut().own);
-        if own.is_empty() {
-            let inherited = locals.take();
-            contain_panic(|| drop(inherited));
-        }
-        own.into_iter().for_each(|value| contain_panic(|| drop(value)));
+        let Some(value) = locals.borrow_mut().pop() else { return drop(locals.take()) };
+        contain_panic(|| drop(value));
     }
     mem::forget(locals.take());
 }
@@ -144,18 +159,20 @@ impl<T: Send + 'static> LocalKey<T> {
         let known = with_locals(|locals| locals.own.get(index)?.as_deref().map(ptr::from_ref));
         let value = known.unwrap_or_else(|| self.initialise(index));
         // SAFETY: only this key uses the index, and only with what `init` makes, so the value is a
-        // `T`. It is boxed, and is never replaced or dropped before its task or thread ends, which
-        // is after this call.
-        f(unsafe { &*value.cast::<T>() })
+        // `T`. It is boxed, and is never replaced, nor dropped while a frame is open.
+        in_frame(|| f(unsafe { &*value.cast::<T>() }))
     }
 
     #[cold]
     fn initialise(&self, index: usize) -> *const (dyn Any + Send) {
         let mut new: Option<Box<dyn Any + Send>> = Some(Box::new((self.init)()));
         // If `init` has used the key, the value that it made stands.
-        with_locals(|locals| {
-            let slot = grown(&mut locals.own, index);
-            ptr::from_ref(&**slot.get_or_insert_with(|| new.take().expect("just made")))
+        with_locals(|Locals { own, order, .. }| {
+            own.resize_with(own.len().max(index + 1), || None);
+            ptr::from_ref(&**own[index].get_or_insert_with(|| {
+                order.push(index);
+                new.take().expect("just made")
+            }))
         })
     }
 }
@@ -202,7 +219,10 @@ impl<T: Send + Sync + 'static> InheritedKey<T> {
     /// Calls `f` with the calling task's value, if it has one.
     pub fn with<R>(&'static self, f: impl FnOnce(Option<&T>) -> R) -> R {
         let index = self.index.get();
-        let value = with_locals(|locals| locals.inherited.as_ref()?.get(index)?.clone());
+        let value = with_locals(|locals| {
+            let (_, value) = locals.inherited.as_ref()?.iter().find(|(key, _)| *key == index)?;
+            Some(Arc::clone(value))
+        });
         f(value.as_deref().and_then(|value| value.downcast_ref()))
     }
 
@@ -228,7 +248,9 @@ impl<T: Send + Sync + 'static> InheritedKey<T> {
         let index = self.index.get();
         let old = with_locals(|locals| {
             let values = Arc::make_mut(locals.inherited.get_or_insert_default());
-            mem::replace(grown(values, index), value)
+            let old = values.iter().position(|(key, _)| *key == index).map(|at| values.remove(at));
+            values.extend(value.map(|value| (index, value)));
+            old
         });
         drop(old);
     }

@@ -10,17 +10,17 @@ use std::{fmt, io};
 use super::body::{Call, PollFuture};
 use super::join::{End, wait_for_end};
 use super::spawn::{Spawn, launch};
-use super::{JoinHandle, ProcessorBuilder};
+use super::{Builder, JoinHandle, ProcessorBuilder};
+use crate::context::StackSpec;
 use crate::scheduler::{Config, Kind, Processor};
 use crate::support::{warn, without_unwinding};
-use crate::wait::exports::shield_for;
-use crate::wait::{Limit, wait_own};
+use crate::wait::{Caller, Deadline, Effect, Limit, wait_own_with};
 
 /// How long a drop waits before it says for whom, and between saying so.
 const SLOW_DROP: Duration = Duration::from_secs(5);
 
 /// Runs `f` as a task on a new processor with a worker for each core. When `f` returns, cancels
-/// the other tasks and waits for them.
+/// the other tasks and waits for them. It stands for `main`, so `f` has a stack of 8 MiB.
 ///
 /// # Panics
 /// If `f` does, or the processor cannot start.
@@ -48,7 +48,8 @@ where
 /// spawn, join and wake each other.
 ///
 /// Dropping it cancels its tasks and waits for them, uninterruptibly; after five seconds it logs
-/// whom it is waiting for. If one of its own tasks drops it, it does not wait.
+/// whom it is waiting for. If one of its own tasks drops it, or it is dropped inside a poll or
+/// [`forbid_waits`](crate::forbid_waits), it does not wait.
 ///
 /// ```
 /// use fibrant::TaskProcessor;
@@ -73,7 +74,7 @@ impl TaskProcessor {
     }
 
     /// Runs `f`, which may borrow from the caller, as a critical task, and waits for it
-    /// uninterruptibly. The tasks that it spawns run on.
+    /// uninterruptibly. Its stack has at least 8 MiB. The tasks that it spawns run on.
     ///
     /// # Panics
     /// If `f` does, or no stack can be had for it.
@@ -83,9 +84,11 @@ impl TaskProcessor {
         F: FnOnce() -> T + Send,
         T: Send,
     {
-        let spawn = Spawn::of(Kind::Closure).on(&self.handle);
+        let stack = self.handle.0.config.stack.size.max(StackSpec::MAIN_SIZE);
+        let spawn =
+            Spawn::of(Kind::Closure).with(Builder::new().stack_size(stack)).on(&self.handle);
         // Before the launch, because nothing may unwind between it and the end of the wait.
-        crate::wait::Caller::enter_uninterruptibly();
+        Caller::enter_uninterruptibly().assert_may_switch();
         // SAFETY: the bounds above, and the task ends before this call does.
         let mut task = unsafe { launch!(spawn, Call, f, |task| task.make_critical()) };
         without_unwinding(|| _ = wait_for_end(End::of(task.record()), Limit::NONE));
@@ -136,6 +139,7 @@ impl TaskProcessor {
     /// If some have not ended by then. The error names them. They run on, and the workers exit
     /// when the last has ended.
     pub fn shutdown(mut self, limit: Duration) -> Result<(), ShutdownError> {
+        Caller::current().assert_may_wait();
         self.wait_on_drop = false;
         self.stop_within(limit)
     }
@@ -145,7 +149,7 @@ impl TaskProcessor {
         processor.assert_not_inherited();
         processor.close();
         let threads_gone = poll_fn(|cx| processor.threads.poll_join(cx.waker()));
-        match shield_for(limit, || wait_own(threads_gone)) {
+        match wait_own_with(Effect::Ignores, Limit::only(Deadline::after(limit)), threads_gone) {
             // With no task left, the threads need only the time to exit.
             Err(_) if processor.unfinished() > 0 => Err(ShutdownError::new(processor)),
             _ => Ok(()),
@@ -161,7 +165,7 @@ impl Drop for TaskProcessor {
         }
         self.handle.0.close();
         let from_inside = Processor::own().is_some_and(|own| Arc::ptr_eq(&own, &self.handle.0));
-        if self.wait_on_drop && !from_inside {
+        if self.wait_on_drop && !from_inside && Caller::current().may_wait() {
             while let Err(error) = self.stop_within(SLOW_DROP) {
                 warn(format_args!("still waiting to drop a processor: {error}"));
             }

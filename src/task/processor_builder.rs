@@ -41,8 +41,9 @@ impl ProcessorBuilder {
         self
     }
 
-    /// The size of each task's stack, from 64 KiB to 1 GiB, and 256 KiB by default. Only the
-    /// pages that a task touches take memory.
+    /// The size of each task's stack, from 64 KiB to 1 GiB, and 2 MiB by default, like a
+    /// thread's. Only the pages that a task touches take memory, but at 256 KiB a waiting task
+    /// saves a page of page tables. The closure of `run` gets at least 8 MiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.0.stack.size = bytes;
         self
@@ -55,13 +56,20 @@ impl ProcessorBuilder {
     }
 
     /// Runs `hook` on each worker's thread before its first task, with the worker's index.
+    ///
+    /// The thread is still a plain one then: a wait blocks it, and spawns and sockets use the
+    /// default processor.
     pub fn on_worker_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.0.on_worker_start = Some(Arc::new(hook));
         self
     }
 
-    /// The most threads that [`spawn_blocking`](crate::spawn_blocking) uses, 512 by default.
+    /// The most jobs of [`spawn_blocking`](crate::spawn_blocking) that run at once, 512 by default.
     /// Further jobs wait their turn.
+    ///
+    /// So that no job waits for a pool that its own kind has filled, the limit applies separately to
+    /// the jobs that jobs spawn, at each depth, and to the calls of [`fs`](crate::fs) and
+    /// [`process`](crate::process).
     pub fn max_blocking_threads(mut self, count: usize) -> Self {
         self.0.max_blocking_threads = count;
         self

@@ -12,16 +12,16 @@ use super::body::{CallFallible, Outcome};
 use super::join::wait_for_group;
 use super::spawn::{Spawn, launch};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle, Task};
-use crate::scheduler::{Kind, TaskGroup};
+use crate::scheduler::{Flag, Kind, Membership, TaskGroup};
 use crate::support::without_unwinding;
 use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Deadline, Limit};
+use crate::wait::{Caller, Deadline, Limit, in_frame};
 
 /// Runs `f` with a scope whose children may borrow from the caller, and then waits for them all.
 /// The signature and the rules are those of [`std::thread::scope`].
 ///
 /// The children inherit the caller's deadline and cancellation, and always start. The wait at the
-/// end is never interrupted, and also takes place if `f` panics.
+/// end is [never interrupted](crate#interruption), and also takes place if `f` panics.
 ///
 /// # Panics
 /// If `f` does, or if a child that was not joined panicked or got no stack.
@@ -66,10 +66,12 @@ pub struct Scope<'scope, 'env: 'scope> {
 impl<'scope> Scope<'scope, '_> {
     /// Only for use with `enclose`.
     pub(super) fn new() -> Self {
+        // This shows now, and not at the end, if the caller is not allowed to wait.
+        let caller = Caller::enter_uninterruptibly();
+        caller.assert_may_switch();
         Self {
             children: Arc::new(TaskGroup::new()),
-            // Entering shows now, and not at the end, if the caller is not allowed to wait.
-            deadline: Caller::enter_uninterruptibly().ambient().deadline.get(),
+            deadline: caller.ambient().deadline.get(),
             failures: AtomicUsize::new(0),
             _lifetimes: PhantomData,
         }
@@ -81,9 +83,9 @@ impl<'scope> Scope<'scope, '_> {
     /// Only `body` and the children spawn in this scope, and `'scope` outlasts this call.
     #[track_caller]
     pub(super) unsafe fn enclose<T>(&self, body: impl FnOnce() -> T) -> T {
-        let owner = Caller::current().record().filter(|task| !task.ambient.shielded.get());
+        let owner = Caller::current().record().filter(|task| !task.ambient.has(Flag::Shielded));
         owner.inspect(|owner| owner.adopt_group(&self.children));
-        let result = panic::catch_unwind(AssertUnwindSafe(body));
+        let result = panic::catch_unwind(AssertUnwindSafe(|| in_frame(body)));
         without_unwinding(|| _ = wait_for_group(&self.children, Limit::NONE));
         owner.inspect(|owner| owner.release_group());
         let output = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
@@ -111,8 +113,9 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> Outcome<T> + Send + 'scope,
         T: Send + 'scope,
     {
-        let failure = CountFailure(&self.failures);
+        let (failure, children) = (CountFailure(&self.failures), &*self.children);
         let body = move || {
+            let _membership = Membership(children);
             let outcome = f();
             mem::forget(failure);
             outcome

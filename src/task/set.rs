@@ -7,17 +7,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Poll, Wake};
 
-use slab::Slab;
-
 use super::join::{outwait, run_in_place};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle};
 use crate::scheduler::Subject;
+use crate::support::{Shrink, Slots};
 use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, WaitList, WaitStrategy, Waiter, block_as, pend};
+use crate::wait::{Caller, Effect, Limit, WaitList, WaitStrategy, Waiter, block_as, pend};
 
 /// Owns tasks, and gives their results in the order in which they end.
 ///
-/// Dropping it cancels the tasks that are left and waits for them, uninterruptibly.
+/// Dropping it cancels the tasks that are left and waits for them, uninterruptibly. Inside a poll
+/// or [`forbid_waits`](crate::forbid_waits) it only cancels them.
 ///
 /// ```
 /// use fibrant::task::TaskSet;
@@ -34,7 +34,7 @@ use crate::wait::{Caller, Limit, WaitList, WaitStrategy, Waiter, block_as, pend}
 /// # std::io::Result::Ok(())
 /// ```
 pub struct TaskSet<T> {
-    handles: Slab<JoinHandle<T>>,
+    handles: Slots<JoinHandle<T>>,
     /// The keys of the tasks that have ended.
     ended: Arc<WaitList<VecDeque<usize>>>,
     /// Keys of tasks that may not have started, the newest last.
@@ -58,19 +58,15 @@ impl Wake for Member {
 impl<T> TaskSet<T> {
     /// An empty set.
     pub fn new() -> Self {
-        Self { handles: Slab::new(), ended: Arc::default(), fresh: Vec::new() }
+        Self { handles: Slots::default(), ended: Arc::default(), fresh: Vec::new() }
     }
 
     /// Adds a task of any kind, on any processor.
     pub fn insert(&mut self, handle: JoinHandle<T>) -> CancelToken {
         let token = handle.cancel_token();
         let key = self.handles.insert(handle);
-        let task = self.handles[key].record();
         let member = Arc::new(Member { key, ended: Arc::clone(&self.ended) });
-        task.wake_once_at_end(member.into());
-        if self.fresh.len() >= self.handles.len() {
-            self.fresh.clear();
-        }
+        token.0.wake_once_at_end(member.into());
         self.fresh.push(key);
         token
     }
@@ -95,21 +91,35 @@ impl<T> TaskSet<T> {
 
     /// Waits for a task to end and gives its result, or `None` if the set is empty.
     ///
+    /// It [collects](crate#interruption), so even an interrupted caller gets what is already done.
+    ///
     /// # Errors
     /// If the caller is interrupted first. The tasks stay in the set, and are left alone.
     pub fn join_next(&mut self) -> Result<Option<Result<T, JoinError>>, WaitError> {
+        let entered = Caller::enter(Effect::Takes);
         if self.is_empty() {
             return Ok(None);
         }
-        let caller = Caller::enter(true, 1)?;
+        if let Some(result) = self.try_join_next() {
+            return Ok(Some(result));
+        }
+        let caller = entered?;
         // As a join does, so that recursion through sets runs depth first.
-        if self.ended.lock().is_empty()
-            && let Some(handle) = self.fresh.pop().and_then(|key| self.handles.get(key))
-        {
+        if let Some(handle) = self.fresh.pop().and_then(|key| self.handles.get(key)) {
             run_in_place(**handle.record());
         }
         let key = block_as(caller, NextEnded(&self.ended), Limit::AMBIENT)?;
-        Ok(Some(self.handles.remove(key).take_result()))
+        Ok(Some(self.take_result(key)))
+    }
+
+    fn take_result(&mut self, key: usize) -> Result<T, JoinError> {
+        let mut handle = self.handles.remove(key).expect("each task ends once");
+        // Most of these keys are then of tasks that have gone.
+        if self.fresh.len() > 2 * self.handles.len() {
+            self.fresh.retain(|&key| self.handles.get(key).is_some());
+        }
+        self.fresh.shrink_if_sparse(0);
+        handle.take_result()
     }
 
     /// The twin of [`join_next`](Self::join_next). Dropping it loses nothing.
@@ -118,18 +128,18 @@ impl<T> TaskSet<T> {
             return None;
         }
         let key = pend(NextEnded(&self.ended)).await;
-        Some(self.handles.remove(key).take_result())
+        Some(self.take_result(key))
     }
 
     /// The result of a task that has already ended, if there is one.
     pub fn try_join_next(&mut self) -> Option<Result<T, JoinError>> {
-        let key = self.ended.lock().pop_front()?;
-        Some(self.handles.remove(key).take_result())
+        let key = pop_key(&mut self.ended.lock())?;
+        Some(self.take_result(key))
     }
 
     /// Cancels the tasks that are in the set now. Their results are still to be taken.
     pub fn cancel_all(&self) {
-        self.handles.iter().for_each(|(_, handle)| handle.cancel());
+        self.handles.values().for_each(JoinHandle::cancel);
     }
 
     /// How many results have not been taken.
@@ -139,8 +149,14 @@ impl<T> TaskSet<T> {
 
     /// Whether all results have been taken.
     pub fn is_empty(&self) -> bool {
-        self.handles.is_empty()
+        self.len() == 0
     }
+}
+
+fn pop_key(ended: &mut VecDeque<usize>) -> Option<usize> {
+    let key = ended.pop_front();
+    ended.shrink_if_sparse(0);
+    key
 }
 
 struct NextEnded<'a>(&'a WaitList<VecDeque<usize>>);
@@ -150,7 +166,7 @@ impl<'a> WaitStrategy<'a> for NextEnded<'a> {
 
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<usize> {
         let mut ended = self.0.lock();
-        ended.pop_front().map(Poll::Ready).unwrap_or_else(|| {
+        pop_key(&mut ended).map(Poll::Ready).unwrap_or_else(|| {
             ended.enqueue(waiter);
             Poll::Pending
         })
@@ -180,7 +196,7 @@ impl<T> FromIterator<JoinHandle<T>> for TaskSet<T> {
 
 impl<T> Drop for TaskSet<T> {
     fn drop(&mut self) {
-        let tasks = || self.handles.iter().map(|(_, handle)| handle.record());
+        let tasks = || self.handles.values().map(JoinHandle::record);
         tasks().for_each(|task| task.cancel(CancelReason::OwnerGone));
         tasks().for_each(outwait);
     }

@@ -35,8 +35,9 @@ pub(super) use launch;
 /// - They share its thread-locals and its OS locks. Holding a `std::sync::Mutex` across a wait
 ///   deadlocks the worker if a neighbour wants it; use [`sync::Mutex`](crate::sync::Mutex).
 /// - **Do not wait inside a call that lends a pointer to a thread-local**, as `scoped-tls` does.
-///   A neighbour could use the pointer after it has expired, which is undefined behaviour. No
-///   stackful runtime can rule this out.
+///   A neighbour could use the pointer after it has expired, which is undefined behaviour.
+///
+/// Under [`forbid_waits`](crate::forbid_waits), either mistake is a panic.
 ///
 /// ```
 /// let task = fibrant::spawn(|| 6 * 7);
@@ -94,16 +95,16 @@ where
 /// Starts a task that runs `future`. It borrows a stack for each poll and holds none in between,
 /// so it is small while it waits, and any worker may run its next poll.
 ///
-/// Blocking-looking calls work inside it too: the poll then keeps its stack until it returns, and
-/// the task's other futures wait with it. So such a call must not wait for one of those, nor for a
-/// lock that one of them is queued on.
+/// A poll does not wait: a blocking-looking call in it panics. Await the call's `*_async` twin, give
+/// the code a task of its own, or see [`allow_waits`](crate::allow_waits). Dropping the future,
+/// its result or the task's locals is not a poll, and may wait.
 ///
 /// ```
 /// use std::time::Duration;
 ///
 /// let task = fibrant::spawn_async(async {
 ///     fibrant::sleep_async(Duration::from_millis(1)).await;
-///     fibrant::sleep(Duration::from_millis(1))
+///     fibrant::spawn(|| fibrant::sleep(Duration::from_millis(1))).cancel_on_drop().await
 /// });
 /// assert!(task.join().unwrap().is_ok());
 /// ```
@@ -126,7 +127,7 @@ where
 
 /// Runs `f` on a plain thread of the processor's blocking pool, where it may block or compute for
 /// as long as it likes. The pool grows on demand, up to
-/// [a limit](super::ProcessorBuilder::max_blocking_threads), and shrinks when idle.
+/// [a limit](super::ProcessorBuilder::max_blocking_threads), and shrinks when the demand falls.
 ///
 /// Cancellation reaches the job through fibrant's own waits and
 /// [`checkpoint`](crate::checkpoint). Shutdown waits for it.
@@ -145,7 +146,16 @@ where
     unsafe { launch!(Spawn::of(Kind::Blocking), Call, f) }
 }
 
-/// A body and a result that together are larger than this get a larger stack.
+/// Like [`spawn_blocking`], for a job that waits for nothing but the kernel. It is critical, so that
+/// a task can still use files as it cleans up during shutdown.
+pub(super) fn spawn_system_call<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    // SAFETY: the bounds above.
+    unsafe { launch!(Spawn::of(Kind::Blocking), Call, call, |job| job.make_system_call()) }
+}
+
+/// A body and a result that together are larger than this may need a larger stack.
 const LARGE: usize = 8 << 10;
 
 /// Everything about a spawn but its body.
@@ -214,7 +224,9 @@ impl Spawn<'_> {
     /// A debug build copies a large value at each call on its way, which the user cannot see.
     #[cold]
     fn make_room(&mut self, carried: usize) {
-        let default = self.destination.stack_size();
-        self.settings.get_or_insert_default().enlarge_stack(default, 8 * carried);
+        let (default, copies) = (self.destination.stack_size(), 8 * carried);
+        if copies > default / 4 {
+            self.settings.get_or_insert_default().enlarge_stack(default, copies);
+        }
     }
 }

@@ -26,7 +26,7 @@ use crate::support::lock;
 pub fn try_scope<'env, F, T, E>(f: F) -> Result<T, E>
 where
     F: for<'scope> FnOnce(&'scope TryScope<'scope, 'env, E>) -> Result<T, E>,
-    E: Send,
+    E: Send + 'env,
 {
     let scope = TryScope { scope: Scope::new(), first_error: Mutex::new(None) };
     // SAFETY: the scope is only lent to `f`.
@@ -36,7 +36,8 @@ where
 }
 
 /// Spawns the children of a [`try_scope`].
-pub struct TryScope<'scope, 'env: 'scope, E> {
+// Without `E: 'env`, the compiler takes a boxed error's `'static` for what children must outlive.
+pub struct TryScope<'scope, 'env: 'scope, E: 'env> {
     scope: Scope<'scope, 'env>,
     first_error: Mutex<Option<E>>,
 }

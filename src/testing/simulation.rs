@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
+use crate::context::StackSpec;
 use crate::diagnostics::Dump;
 use crate::reactor::Deadline;
 use crate::scheduler::Processor;
@@ -12,6 +13,7 @@ use crate::scheduler::simulation::{self, Ending};
 use crate::support::lock;
 use crate::sync::channel;
 use crate::task::{Builder, JoinError, ProcessorBuilder, TaskProcessor};
+use crate::wait::Caller;
 use crate::wait::exports::shield;
 
 const SEED_VARIABLE: &str = "FIBRANT_SEED";
@@ -109,6 +111,7 @@ impl Simulation {
         seed: u64,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Failure> {
+        Caller::current().assert_may_wait();
         let (report, stall) = channel::bounded(1);
         let max_steps = self.max_steps;
         let simulation = Arc::new(simulation::Simulation {
@@ -123,16 +126,18 @@ impl Simulation {
         });
         let mut settings = self.processor.clone();
         settings.0.simulation = Some(Arc::clone(&simulation));
+        let stack = settings.0.stack.size.max(StackSpec::MAIN_SIZE);
         let processor = match settings.build() {
             Ok(processor) => processor,
             Err(error) => panic!("cannot start a simulation: {error}"),
         };
-        let root = Builder::new().name("test").spawn_on(&processor.handle(), || {
-            let output = panic::catch_unwind(AssertUnwindSafe(f));
-            // From inside, so that the seed decides the order of what follows too.
-            Processor::current().close();
-            output.unwrap_or_else(|payload| panic::resume_unwind(payload))
-        });
+        let root =
+            Builder::new().name("test").stack_size(stack).spawn_on(&processor.handle(), || {
+                let output = panic::catch_unwind(AssertUnwindSafe(f));
+                // From inside, so that the seed decides the order of what follows too.
+                Processor::current().close();
+                output.unwrap_or_else(|payload| panic::resume_unwind(payload))
+            });
         let stall = shield(|| stall.recv()).expect("the simulation holds the sender");
         if stall.is_some() {
             // Its drop would wait for the tasks.

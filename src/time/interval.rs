@@ -44,6 +44,8 @@ pub struct Interval {
 impl Interval {
     /// Waits for the next tick, and gives the time for which it was due.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the caller is interrupted first. The tick is then still to come.
     pub fn tick(&mut self) -> Result<Instant, WaitError> {

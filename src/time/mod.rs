@@ -1,5 +1,5 @@
-//! Sleeping, intervals, and timeouts for futures. A timer never fires early, and on an idle worker is at most
-//! about a millisecond late.
+//! Sleeping, intervals, and timeouts for futures. A timer never fires early, and on an idle worker
+//! is at most about a millisecond late.
 
 #![forbid(unsafe_code)]
 
@@ -13,9 +13,13 @@ pub use sleep::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_asyn
 
 pub use crate::wait::exports::Sleep;
 
+pub(crate) use sleep::timeout_at;
+
 /// The time by which fibrant's timers go. It is `Instant::now`, except under
 /// [`testing`](crate::testing).
 #[inline]
 pub fn now() -> Instant {
-    crate::reactor::clock::now()
+    use crate::reactor::{Deadline, clock};
+    let simulated = clock::virtual_now().and_then(|now| Deadline::from_nanos(now).instant());
+    simulated.unwrap_or_else(std::time::Instant::now)
 }

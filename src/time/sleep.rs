@@ -1,8 +1,7 @@
 //! Waiting for time to pass.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::Sleep;
@@ -13,6 +12,8 @@ use crate::wait::{
 };
 
 /// Waits for at least `duration`. One that is too long to represent is for ever.
+///
+/// It [takes](crate#interruption), so an interrupted caller fails at once.
 ///
 /// # Errors
 /// If the caller is cancelled, or its ambient deadline comes, before the time is up.
@@ -82,11 +83,8 @@ pub(super) fn sleep_to_async(deadline: Deadline) -> Sleep {
     Sleep::until(deadline)
 }
 
-/// Awaits `future` for at most `timeout`, and then drops it. A future that is ready wins over a
-/// timeout that has come.
-///
-/// This does not interrupt blocking-looking calls inside the future's poll;
-/// [`with_timeout`](crate::with_timeout) does.
+/// Awaits `future` until `timeout` after this call, and then drops it. A future that is ready wins
+/// over a timeout that has come.
 ///
 /// ```
 /// use std::time::Duration;
@@ -94,18 +92,48 @@ pub(super) fn sleep_to_async(deadline: Deadline) -> Sleep {
 /// let never = fibrant::timeout_async(Duration::from_millis(2), std::future::pending::<()>());
 /// assert_eq!(futures::executor::block_on(never), Err(fibrant::WaitError::TimedOut));
 /// ```
-pub async fn timeout_async<F: IntoFuture>(
+pub fn timeout_async<F: IntoFuture>(
     timeout: Duration,
     future: F,
-) -> Result<F::Output, WaitError> {
-    let mut expiry = pin!(sleep_async(timeout));
-    let mut future = pin!(future.into_future());
-    let mut spared = false;
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending => {
-            expiry.as_mut().poll_timeout(cx, &mut spared).map(|()| Err(WaitError::TimedOut))
-        }
-    })
-    .await
+) -> impl Future<Output = Result<F::Output, WaitError>> {
+    timeout_at(fresh_now().plus(timeout), future.into_future())
+}
+
+#[inline]
+pub(crate) fn timeout_at<F: Future>(
+    deadline: Deadline,
+    future: F,
+) -> impl Future<Output = Result<F::Output, WaitError>> {
+    Timeout { future: Some(future), expiry: Sleep::until(deadline), spared: false }
+}
+
+pin_project_lite::pin_project! {
+    struct Timeout<F> {
+        // `None` once it has ended.
+        #[pin]
+        future: Option<F>,
+        #[pin]
+        expiry: Sleep,
+        spared: bool,
+    }
+}
+
+impl<F: Future> Future for Timeout<F> {
+    type Output = Result<F::Output, WaitError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let future = this.future.as_mut().as_pin_mut().expect("a timeout was polled after its end");
+        let result = match future.poll(cx) {
+            Poll::Ready(output) => Ok(output),
+            Poll::Pending => {
+                ready!(this.expiry.as_mut().poll_timeout(cx, this.spared));
+                Err(WaitError::TimedOut)
+            }
+        };
+        this.future.set(None);
+        this.expiry.set(Sleep::until(Deadline::NEVER));
+        Poll::Ready(result)
+    }
 }

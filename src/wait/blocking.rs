@@ -10,12 +10,12 @@ use std::thread;
 use super::exports::WaitError;
 use super::node::Node;
 use super::signal::{Signal, thread_unparker};
+use super::spans::SpansLeft;
 use super::strategy::Wakee;
 use super::thread_spin::spin_until;
-use super::{Caller, Deadline, WaitStrategy, Waiter, WakeupSource};
+use super::{Caller, Deadline, Effect, WaitStrategy, Waiter, WakeupSource};
 use crate::reactor::Timer;
 use crate::scheduler::{Subject, Switch, TaskPtr, Worker, waker};
-use crate::support::spans::SpansLeft;
 
 /// What may end a wait before its strategy does.
 #[derive(Clone, Copy)]
@@ -38,14 +38,21 @@ impl Limit {
     pub(crate) const fn until(until: Deadline) -> Self {
         Self { interruptible: true, until }
     }
+
+    /// Of a call that takes something within this limit.
+    #[inline(always)]
+    pub(crate) const fn effect(self) -> Effect {
+        if self.interruptible { Effect::Takes } else { Effect::Ignores }
+    }
 }
 
+/// The whole of a call that takes something.
 #[inline(always)]
 pub(crate) fn block<'a, S: WaitStrategy<'a>>(
     strategy: S,
     limit: Limit,
 ) -> Result<S::Output, WaitError> {
-    block_as(Caller::enter(limit.interruptible, 1)?, strategy, limit)
+    block_as(Caller::enter(limit.effect())?, strategy, limit)
 }
 
 #[inline(always)]
@@ -60,7 +67,9 @@ pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
     mut strategy: S,
     limit: Limit,
 ) -> Result<S::Output, WaitError> {
+    caller.assert_may_switch();
     let node = Node::new();
+    let mut had_last_poll = false;
     // SAFETY: the node is not moved, and is dropped in this call, which `'a` outlasts.
     let waiter = unsafe { Waiter::new(&node, Wakee::Blocked(caller)) };
     loop {
@@ -78,12 +87,17 @@ pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
             }
             None => sleep.as_thread(),
         };
-        let source = if node.unlink() { WakeupSource::Notified } else { woken_by };
-        node.consume();
+        let mut source = if node.unlink() { WakeupSource::Notified } else { woken_by };
         if let Some(signal) = waiter.signal.get() {
+            // A future that has been woken may be ready, so an interruption leaves it one more poll.
+            if source != WakeupSource::Notified && signal.is_raised() && !had_last_poll {
+                had_last_poll = true;
+                source = WakeupSource::Notified;
+                caller.yield_if_due();
+            }
             signal.lower();
         }
-        if let Poll::Ready(output) = strategy.disable_wakeups(source) {
+        if let Poll::Ready(output) = strategy.disable_wakeups(node.consume(source)) {
             return Ok(output);
         }
         match source {
@@ -207,18 +221,9 @@ impl<'w> Sleep<'w> {
         }
     }
 
-    /// A future that has been woken may be able to finish without waiting, and is allowed to try
-    /// as often as any call is.
     #[cold]
     #[inline(never)]
     fn interrupted(self) -> WakeupSource {
-        if self.is_signalled() && self.caller.take_grace() {
-            self.caller.yield_now();
-            WakeupSource::Notified
-        } else if self.deadline.is_reached() {
-            WakeupSource::Deadline
-        } else {
-            WakeupSource::Cancelled
-        }
+        if self.deadline.is_reached() { WakeupSource::Deadline } else { WakeupSource::Cancelled }
     }
 }

@@ -5,15 +5,27 @@ use std::task::{Poll, Waker};
 use std::{future, io, mem, ptr, thread};
 
 use super::exports::WaitError;
+use super::spans::SpansLeft;
 use super::{Deadline, signal};
 use crate::reactor::Reactor;
 use crate::scheduler::{
-    Ambient, Processor, Switch, TaskPtr, Worker, current_job, simulation, waker,
+    Ambient, Flag, Processor, Switch, TaskPtr, Worker, current_job, simulation, waker,
 };
-use crate::support::spans::SpansLeft;
 
-/// How many calls in a row may finish without waiting under an interruption.
-const GRACE: u8 = 128;
+/// How many deliveries in a row succeed under an interruption. It is far more than a reply takes,
+/// and only there to stop a stream that never has to wait.
+const LATE_DELIVERIES: u16 = 4096;
+
+/// What a call does if its caller is already interrupted. `docs/cancellation.md` has the table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// It takes or begins something, and fails at once.
+    Takes,
+    /// It delivers something, and goes on unless it has to wait.
+    Delivers,
+    /// It is not interrupted, or not before it has looked for what is already done.
+    Ignores,
+}
 
 /// A task on its stack, or else a plain thread. It is not `Send`, and is used only within the
 /// call that made it.
@@ -26,47 +38,47 @@ impl Caller {
         Self(Worker::current().and_then(Worker::task))
     }
 
-    /// Begins a call that may wait. Yields if the task's budget does not cover `cost`, and fails
-    /// if the call is `interruptible` and the caller's grace is used up.
+    /// Begins a call that could wait. Panics under a ban, yields if the task's budget is used up,
+    /// and fails if the caller's interruption stops a call with this `effect`.
     #[inline(always)]
-    pub(crate) fn enter(interruptible: bool, cost: i32) -> Result<Self, WaitError> {
+    pub(crate) fn enter(effect: Effect) -> Result<Self, WaitError> {
         if let Some(worker) = Worker::current()
             && let Some(task) = worker.task()
-            && worker.spend_budget(cost)
-            && !task.ambient.in_strategy.get()
-            && !(interruptible
-                && (task.is_cancelled() || task.ambient.deadline.get() <= worker.now()))
+            && worker.spend_budget(1)
+            && !task.ambient.bans_waits()
+            && !is_interrupted(worker, task, effect)
         {
             return Ok(Self(Some(task)));
         }
-        Self::enter_slowly(interruptible)
+        Self::enter_slowly(effect)
     }
 
     /// Like `enter`, for a call that is never interrupted.
     #[inline(always)]
     pub(crate) fn enter_uninterruptibly() -> Self {
-        Self::enter(false, 1).unwrap_or_else(|_| Self::current())
+        Self::enter(Effect::Ignores).unwrap_or_else(|_| Self::current())
     }
 
     #[cold]
     #[inline(never)]
-    fn enter_slowly(interruptible: bool) -> Result<Self, WaitError> {
+    fn enter_slowly(effect: Effect) -> Result<Self, WaitError> {
         let caller = Self::current();
         caller.assert_may_wait();
-        if let Some(worker) = Worker::current().filter(|w| caller.0.is_some() && !w.spend_budget(0))
-        {
-            worker.bring_upkeep_forward();
-            caller.yield_now();
+        caller.yield_if_due();
+        match effect {
+            Effect::Takes => caller.check_interruption()?,
+            Effect::Delivers => caller.check_delivery()?,
+            Effect::Ignores => {}
         }
-        match caller.interruption(coarse_now) {
-            Some(error) if interruptible && !caller.take_grace() => Err(caller.fail(error)),
-            _ => Ok(caller),
-        }
+        Ok(caller)
     }
 
-    #[inline(always)]
-    fn assert_may_wait(self) {
-        assert!(!self.ambient().in_strategy.get(), "a WaitStrategy's method must not wait");
+    /// Yields if the task's budget is used up.
+    pub(super) fn yield_if_due(self) {
+        if let Some(worker) = Worker::current().filter(|w| self.is_task() && !w.spend_budget(0)) {
+            worker.bring_upkeep_forward();
+            self.yield_now();
+        }
     }
 
     #[inline(always)]
@@ -103,40 +115,69 @@ impl Caller {
     /// Whether the caller is cancelled, and not shielded.
     #[inline(always)]
     pub(super) fn is_cancelled(self) -> bool {
-        self.record().is_some_and(|task| task.is_cancelled() && !task.ambient.shielded.get())
+        self.record().is_some_and(|task| task.is_cancelled() && !task.ambient.has(Flag::Shielded))
     }
 
-    /// Fails if the caller is interrupted now, whatever grace it has left.
+    /// Fails if the caller is interrupted now.
     pub(crate) fn check_interruption(self) -> Result<(), WaitError> {
-        self.interruption(fresh_now).map_or(Ok(()), |error| Err(self.fail(error)))
+        self.interruption().map_or(Ok(()), |error| Err(self.fail(error)))
     }
 
-    fn interruption(self, now: impl FnOnce() -> Deadline) -> Option<WaitError> {
+    /// Fails if the caller is interrupted, and has been delivering for too long since.
+    #[inline(never)]
+    fn check_delivery(self) -> Result<(), WaitError> {
+        let Some(error) = self.interruption() else { return Ok(()) };
+        let count = &self.ambient().late_deliveries;
+        if count.replace(count.get() + 1) < LATE_DELIVERIES {
+            Ok(())
+        } else {
+            Err(self.fail(error))
+        }
+    }
+
+    /// For the end of a deadline: deliveries count only for as long as an interruption lasts.
+    #[cold]
+    pub(super) fn forget_late_deliveries(self) {
+        if self.interruption().is_none() {
+            self.ambient().late_deliveries.set(0);
+        }
+    }
+
+    fn interruption(self) -> Option<WaitError> {
         let deadline = self.ambient().deadline.get();
-        if deadline != Deadline::NEVER && deadline <= now() {
+        if deadline != Deadline::NEVER && deadline <= fresh_now() {
             return Some(WaitError::TimedOut);
         }
         self.is_cancelled().then_some(WaitError::Cancelled)
     }
 
-    /// Says whether an interrupted caller may go on once more.
-    pub(super) fn take_grace(self) -> bool {
-        let used = &self.ambient().grace_used;
-        used.set(used.get().saturating_add(1));
-        used.get() <= GRACE
-    }
-
-    /// A caller that has been told of its interruption gets new grace, to send its error reply.
+    /// For a call that is about to report `error`.
     #[cold]
     pub(super) fn fail(self, error: WaitError) -> WaitError {
-        self.ambient().grace_used.set(0);
+        // The caller gets to send its error reply, however much it has sent before.
+        self.ambient().late_deliveries.set(0);
+        // If it was the task's own deadline, the task's reason has to say so from now on.
+        if let Some(task) = self.record() {
+            task.notice_cancellation();
+        }
         error
+    }
+
+    /// Panics if a task is about to switch while its thread is inside another runtime, whose state
+    /// the worker's other tasks would then inherit.
+    #[inline(always)]
+    pub(crate) fn assert_may_switch(self) {
+        #[cfg(feature = "tokio")]
+        if self.is_task() {
+            crate::support::tokio_context::assert_outside_block_on();
+        }
     }
 
     #[inline(always)]
     pub(super) fn yield_now(self) {
         match self.0 {
             Some(task) => {
+                self.assert_may_switch();
                 let _spans = SpansLeft::new();
                 // SAFETY: the task is the one that is running.
                 unsafe { task.suspend(Switch::Yielded) }
@@ -159,6 +200,34 @@ impl Caller {
     }
 }
 
+/// Whether a call with this `effect` has to take the slow way in. A shield is looked at there.
+#[inline(always)]
+fn is_interrupted(worker: &Worker, task: TaskPtr, effect: Effect) -> bool {
+    let deadline = task.ambient.deadline.get();
+    match effect {
+        Effect::Takes => task.is_cancelled() || worker.has_reached(deadline),
+        // Seeing the deadline a little late only lets a few more through.
+        Effect::Delivers => task.is_cancelled() || deadline <= worker.now(),
+        Effect::Ignores => false,
+    }
+}
+
+/// Begins a delivery that can never wait, and so works under a ban and does not yield.
+#[inline(always)]
+pub(crate) fn deliver_without_waiting() -> Result<(), WaitError> {
+    switch_point();
+    if let Some(worker) = Worker::current()
+        && let Some(task) = worker.task()
+    {
+        // The task's next call that could wait yields for it.
+        worker.shrink_budget(1);
+        if !task.is_cancelled() && !worker.has_reached(task.ambient.deadline.get()) {
+            return Ok(());
+        }
+    }
+    Caller::current().check_delivery()
+}
+
 /// Begins a call that never switches, except in a simulation that has been asked to.
 #[inline(always)]
 pub(crate) fn switch_point() {
@@ -166,7 +235,7 @@ pub(crate) fn switch_point() {
     #[inline(never)]
     fn switch() {
         let caller = Caller::current();
-        if caller.is_task() && !caller.ambient().in_strategy.get() {
+        if caller.is_task() && caller.may_wait() {
             caller.yield_now();
         }
     }
@@ -230,6 +299,9 @@ pub(crate) fn with_reactor<R>(f: impl FnOnce(&Arc<Reactor>, bool) -> R) -> io::R
 ///
 /// It is not interrupted, and does not report cancellation; [`checkpoint`](crate::checkpoint)
 /// does.
+///
+/// # Panics
+/// Inside a poll or [`forbid_waits`](crate::forbid_waits), like any call that could wait.
 #[inline(always)]
 pub fn yield_now() {
     let caller = Caller::current();

@@ -5,15 +5,17 @@
 use std::task::Poll;
 
 use super::exports::WaitError;
+use super::frame::with_flag;
 use super::{
-    Caller, Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly, pend,
+    Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly, pend,
 };
-use crate::scheduler::Subject;
+use crate::scheduler::{Flag, Subject};
 
 /// Waits for `strategy`.
 ///
 /// # Errors
-/// If the caller is cancelled, or its ambient deadline comes, before the strategy is ready.
+/// If the caller is cancelled, or its ambient deadline comes, before the strategy is ready. It
+/// [takes](crate#interruption): if the caller is interrupted already, the strategy is not run.
 #[inline]
 pub fn wait_for<'a, S: WaitStrategy<'a>>(strategy: S) -> Result<S::Output, WaitError> {
     block(Checked(strategy), Limit::AMBIENT)
@@ -28,7 +30,7 @@ pub fn wait_until<'a, S: WaitStrategy<'a>>(
     block(Checked(strategy), Limit::until(deadline))
 }
 
-/// Waits for `strategy` whatever happens to the caller, as taking a lock does.
+/// Waits for `strategy`. Like taking a lock, it is [never interrupted](crate#interruption).
 #[inline]
 pub fn wait_uninterruptibly<'a, S: WaitStrategy<'a>>(strategy: S) -> S::Output {
     block_uninterruptibly(Checked(strategy))
@@ -47,38 +49,16 @@ impl<'a, S: WaitStrategy<'a>> WaitStrategy<'a> for Checked<S> {
 
     #[inline]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<S::Output> {
-        let _ban = WaitBan::new();
-        self.0.setup_wakeups(waiter)
+        with_flag(Flag::InStrategy, true, || self.0.setup_wakeups(waiter))
     }
 
     #[inline]
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<S::Output> {
-        let _ban = WaitBan::new();
-        self.0.disable_wakeups(source)
+        with_flag(Flag::InStrategy, true, || self.0.disable_wakeups(source))
     }
 
     #[inline]
     fn subject(&self) -> Option<Subject> {
         self.0.subject()
-    }
-}
-
-struct WaitBan {
-    caller: Caller,
-    was_banned: bool,
-}
-
-impl WaitBan {
-    #[inline]
-    fn new() -> Self {
-        let caller = Caller::current();
-        Self { caller, was_banned: caller.ambient().in_strategy.replace(true) }
-    }
-}
-
-impl Drop for WaitBan {
-    #[inline]
-    fn drop(&mut self) {
-        self.caller.ambient().in_strategy.set(self.was_banned);
     }
 }

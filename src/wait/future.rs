@@ -100,8 +100,8 @@ impl<'a, S: WaitStrategy<'a>, F> Wait<'a, S, F> {
             Phase::OnList | Phase::OnWaker => {
                 node.phase.set(Phase::Done);
                 node.unlink();
-                node.consume();
-                if let Poll::Ready(output) = strategy.disable_wakeups(WakeupSource::Notified) {
+                let source = node.consume(WakeupSource::Notified);
+                if let Poll::Ready(output) = strategy.disable_wakeups(source) {
                     return Poll::Ready(output);
                 }
             }
@@ -124,11 +124,11 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     fn drop(&mut self) {
         if matches!(self.node.0.phase.get(), Phase::OnList | Phase::OnWaker) {
             Subject::clear_notes();
-            let notified = self.node.0.unlink();
+            let notified = self.node.0.unlink() && !self.node.0.is_dismissed();
             let source = if notified { WakeupSource::Notified } else { WakeupSource::Cancelled };
             // An output passes the notification on as it is dropped. Without one, the node does.
             if let Poll::Ready(_output) = self.strategy.disable_wakeups(source) {
-                self.node.0.consume();
+                self.node.0.consume(source);
             }
         }
     }

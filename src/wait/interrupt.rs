@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::caller::fresh_now;
 use super::exports::WaitError;
+use super::frame::with_settings;
 use super::{Caller, Deadline};
+use crate::scheduler::{Ambient, Flag, Worker};
 
 /// Runs `f` with a deadline `timeout` from now, which interrupts every interruptible wait in it.
 ///
@@ -23,17 +25,13 @@ use super::{Caller, Deadline};
 /// ```
 #[inline]
 pub fn with_timeout<T>(timeout: Duration, f: impl FnOnce() -> T) -> T {
-    let _restore = Restore::narrow(fresh_now().plus(timeout));
-    f()
+    narrowed(fresh_now().plus(timeout), f)
 }
 
 /// Like [`with_timeout`], with a point in time.
 #[inline]
 pub fn with_deadline<T>(deadline: Instant, f: impl FnOnce() -> T) -> T {
-    // So that the first wait sees a deadline that has already passed.
-    fresh_now();
-    let _restore = Restore::narrow(deadline.into());
-    f()
+    narrowed(deadline.into(), f)
 }
 
 /// Runs `f` with the task's cancellation and the enclosing deadlines hidden from it.
@@ -51,8 +49,7 @@ pub fn with_deadline<T>(deadline: Instant, f: impl FnOnce() -> T) -> T {
 /// ```
 #[inline]
 pub fn shield<T>(f: impl FnOnce() -> T) -> T {
-    let _restore = Restore::shield(Deadline::NEVER);
-    f()
+    shielded(Deadline::NEVER, f)
 }
 
 /// Like [`shield`], with a new deadline `timeout` from now. For cleaning up after an interruption.
@@ -69,11 +66,11 @@ pub fn shield<T>(f: impl FnOnce() -> T) -> T {
 /// ```
 #[inline]
 pub fn shield_for<T>(timeout: Duration, f: impl FnOnce() -> T) -> T {
-    let _restore = Restore::shield(fresh_now().plus(timeout));
-    f()
+    shielded(fresh_now().plus(timeout), f)
 }
 
-/// For loops that compute: reports an interruption, and now and then lets other tasks run.
+/// For loops that compute: reports an interruption, and now and then lets other tasks run. Inside a
+/// poll or [`forbid_waits`](crate::forbid_waits) it only reports.
 ///
 /// # Errors
 /// If the task is cancelled or the ambient deadline has come, outside a [`shield`].
@@ -88,59 +85,40 @@ pub fn shield_for<T>(timeout: Duration, f: impl FnOnce() -> T) -> T {
 /// task.wait().unwrap();
 /// ```
 pub fn checkpoint() -> Result<(), WaitError> {
-    let caller = Caller::enter_uninterruptibly();
+    let caller = Caller::current();
+    if caller.may_wait() && Worker::current().is_some_and(|worker| !worker.spend_budget(1)) {
+        caller.yield_if_due();
+    }
     if let Some(task) = caller.record() {
         task.notice_cancellation();
     }
     caller.check_interruption()
 }
 
-/// Puts the caller's ambient settings back.
-struct Restore {
-    caller: Caller,
-    deadline: Deadline,
-    shielded: bool,
-    grace_used: u8,
-}
-
-impl Restore {
-    #[inline]
-    fn save() -> Self {
-        let caller = Caller::current();
-        let ambient = caller.ambient();
-        let (deadline, shielded) = (ambient.deadline.get(), ambient.shielded.get());
-        Self { deadline, shielded, grace_used: ambient.grace_used.get(), caller }
-    }
-
-    #[inline]
-    fn narrow(deadline: Deadline) -> Self {
-        let saved = Self::save();
-        saved.caller.ambient().deadline.set(deadline.min(saved.deadline));
-        saved
-    }
-
-    #[inline]
-    fn shield(deadline: Deadline) -> Self {
-        let saved = Self::save();
-        let ambient = saved.caller.ambient();
-        ambient.deadline.set(deadline);
-        ambient.shielded.set(true);
-        ambient.grace_used.set(0);
-        saved
-    }
-}
-
-impl Drop for Restore {
-    #[inline]
-    fn drop(&mut self) {
-        let ambient = self.caller.ambient();
-        // Grace that was used up under an interruption that ends here does not count outside.
-        let interruption_ends = ambient.shielded.get() != self.shielded
-            || (ambient.deadline.get() != self.deadline && !self.caller.is_cancelled());
-        if interruption_ends {
-            ambient.grace_used.set(self.grace_used);
+#[inline(always)]
+fn narrowed<T>(deadline: Deadline, f: impl FnOnce() -> T) -> T {
+    let enter = |ambient: &Ambient| {
+        let outer = ambient.deadline.replace(deadline.min(ambient.deadline.get()));
+        move |ambient: &Ambient| {
+            ambient.deadline.set(outer);
+            if ambient.late_deliveries.get() != 0 {
+                Caller::current().forget_late_deliveries();
+            }
         }
-        ambient.deadline.set(self.deadline);
-        ambient.shielded.set(self.shielded);
-    }
+    };
+    with_settings(enter, f)
+}
+
+#[inline(always)]
+fn shielded<T>(deadline: Deadline, f: impl FnOnce() -> T) -> T {
+    let enter = |ambient: &Ambient| {
+        let (outer, late) = (ambient.deadline.replace(deadline), ambient.late_deliveries.take());
+        let was_shielded = ambient.replace(Flag::Shielded, true);
+        move |ambient: &Ambient| {
+            ambient.deadline.set(outer);
+            ambient.late_deliveries.set(late);
+            ambient.replace(Flag::Shielded, was_shielded);
+        }
+    };
+    with_settings(enter, f)
 }

@@ -121,27 +121,28 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
     /// If it is already on a list. So do the other ways to enqueue.
     #[inline]
     pub fn enqueue(&mut self, waiter: &Waiter<'a>) {
-        self.push(waiter, 0, false);
+        self.enqueue_at(waiter, 0, false);
     }
 
     /// Puts `waiter` at the front, as befits one that was notified and then lost a race.
     #[inline]
     pub fn enqueue_front(&mut self, waiter: &Waiter<'a>) {
-        self.push(waiter, 0, true);
+        self.enqueue_at(waiter, 0, true);
+    }
+
+    /// Puts `waiter` at either end, with a value.
+    #[inline(always)]
+    pub(crate) fn enqueue_at(&mut self, waiter: &Waiter<'a>, value: u32, at_front: bool) {
+        // SAFETY: see `has_waiters`. The list is borrowed for `'a`, which outlasts the wait.
+        unsafe {
+            self.queue().push(&self.guard, waiter.node(), waiter.node_waker(), value, at_front)
+        }
     }
 
     /// Puts `waiter` at the back, with a value for [`notify_while`](Self::notify_while) to read.
     #[inline]
     pub fn enqueue_with(&mut self, waiter: &Waiter<'a>, value: u32) {
-        self.push(waiter, value, false);
-    }
-
-    #[inline(always)]
-    fn push(&mut self, waiter: &Waiter<'a>, value: u32, at_front: bool) {
-        // SAFETY: see `has_waiters`. The list is borrowed for `'a`, which outlasts the wait.
-        unsafe {
-            self.queue().push(&self.guard, waiter.node(), waiter.node_waker(), value, at_front)
-        }
+        self.enqueue_at(waiter, value, false);
     }
 
     /// Notifies the first waiter in the lane, and says whether there was one.
@@ -168,6 +169,13 @@ impl<'a, S, const LANES: usize> WaitListGuard<'a, S, LANES> {
         let state = self.list.state.get();
         // SAFETY: see `has_waiters`. The closure runs only while the lock is still held.
         unsafe { self.queue().notify_while(self.guard, |value| chosen(&mut *state, value)) }
+    }
+
+    /// Has the waiters whose values `chosen` accepts start again, and leaves the others in their
+    /// order. Their strategies are told `Cancelled`, since nothing has been set aside for them.
+    pub(crate) fn dismiss(self, chosen: impl FnMut(u32) -> bool) {
+        // SAFETY: see `has_waiters`.
+        unsafe { self.queue().dismiss(self.guard, chosen) }
     }
 }
 

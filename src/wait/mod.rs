@@ -33,11 +33,13 @@
 //! });
 //! ```
 
+mod ban;
 mod blocking;
 mod bridge;
 mod caller;
 mod checked;
 mod error;
+mod frame;
 mod future;
 mod interrupt;
 mod list;
@@ -47,6 +49,7 @@ mod pair;
 pub mod select;
 mod signal;
 mod sleep;
+mod spans;
 mod strategy;
 mod thread_spin;
 
@@ -56,16 +59,23 @@ pub use strategy::{WaitStrategy, Waiter, WakeupSource};
 
 pub use crate::reactor::Deadline;
 
+pub(crate) use ban::in_callback;
 pub(crate) use blocking::{Limit, block, block_as, block_uninterruptibly};
-pub(crate) use bridge::wait_own;
+#[cfg(any(feature = "tokio", feature = "futures-io"))]
+pub(crate) use bridge::wait_to_deliver;
+pub(crate) use bridge::{wait_own, wait_own_with};
 pub(crate) use caller::{
-    Caller, charge, coarse_now, fresh_now, linger_on_descriptor, switch_point, with_reactor,
+    Caller, Effect, charge, coarse_now, deliver_without_waiting, fresh_now, linger_on_descriptor,
+    switch_point, with_reactor,
 };
+pub(crate) use frame::{check_no_frame_is_open, in_frame};
 pub(crate) use future::{pend, pend_then, poll_budget};
 pub(crate) use pair::try_both;
+pub(crate) use spans::SpansLeft;
 
 /// What the crate root and `time` export.
 pub(crate) mod exports {
+    pub use super::ban::{allow_waits, forbid_waits};
     pub use super::bridge::{block_on, wait};
     pub use super::caller::{yield_now, yield_now_async};
     pub use super::error::WaitError;

@@ -14,8 +14,9 @@ use std::task::Waker;
 
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
+use super::WakeupSource;
 use crate::scheduler::Worker;
-use crate::scheduler::waker::{into_owned, try_wake_here};
+use crate::scheduler::waker::{into_owned, is_a_tasks, try_wake_here};
 use crate::support::atomic::AtomicU8;
 use crate::support::{RawSpinLock, SpinGuard, contain_panic};
 
@@ -26,6 +27,8 @@ const WATCHED: u8 = 2;
 /// Notified as the one that was first in its queue, so another may stand in for it.
 const NOTIFIED_ALONE: u8 = 3;
 const NOTIFIED_IN_BATCH: u8 = 4;
+/// Woken only to make its request again. Nothing has been set aside for it.
+const DISMISSED: u8 = 5;
 
 pub(super) struct Node {
     link: LinkedListLink,
@@ -34,8 +37,9 @@ pub(super) struct Node {
     lock: Cell<MaybeUninit<NonNull<RawSpinLock>>>,
     queue: Cell<MaybeUninit<NonNull<Queue>>>,
     value: Cell<MaybeUninit<u32>>,
-    /// It has been chosen for a batch, and so counts as notified although it is `LINKED`.
-    in_batch: Cell<bool>,
+    /// The state that it gets as it is unlinked. Other than `UNLINKED` once it has been chosen for
+    /// a batch, and so counts as notified although it is `LINKED`.
+    next_state: Cell<u8>,
     state: AtomicU8,
     /// For the future that holds the node, in what would be padding.
     pub(super) phase: Cell<Phase>,
@@ -63,7 +67,7 @@ impl Node {
             lock: Cell::new(MaybeUninit::uninit()),
             queue: Cell::new(MaybeUninit::uninit()),
             value: Cell::new(MaybeUninit::uninit()),
-            in_batch: Cell::new(false),
+            next_state: Cell::new(UNLINKED),
             state: AtomicU8::new(UNLINKED),
             phase: Cell::new(Phase::Fresh),
             _pinned: PhantomPinned,
@@ -131,18 +135,25 @@ impl Node {
                 .remove();
             (*self.waker.get()).assume_init_read()
         };
-        let notified = self.in_batch.get();
         // Relaxed: nobody else can reach the node any more.
-        self.state.store(if notified { NOTIFIED_IN_BATCH } else { UNLINKED }, Relaxed);
+        self.state.store(self.next_state.get(), Relaxed);
         drop(guard);
         drop(waker);
-        notified
+        self.next_state.get() != UNLINKED
     }
 
-    /// For an unlinked node whose owner is acting on its notification, if it has one.
     #[inline]
-    pub(super) fn consume(&self) {
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.state() == DISMISSED
+    }
+
+    /// For an unlinked node whose owner is acting on its notification, if it has one. Gives what
+    /// the strategy is to be told of a sleep that `source` has ended.
+    #[inline]
+    pub(super) fn consume(&self, source: WakeupSource) -> WakeupSource {
+        let source = if self.is_dismissed() { WakeupSource::Cancelled } else { source };
         self.state.store(UNLINKED, Relaxed);
+        source
     }
 
     /// Gives a node that is still linked a new waker. Says whether it is.
@@ -232,7 +243,7 @@ impl Queue {
         node.lock.set(MaybeUninit::new(guard.lock().into()));
         node.queue.set(MaybeUninit::new(self.into()));
         node.value.set(MaybeUninit::new(value));
-        node.in_batch.set(false);
+        node.next_state.set(UNLINKED);
         // Relaxed: the lock publishes the node.
         node.state.store(LINKED, Relaxed);
         // SAFETY: the node was unlinked, and so is the caller's; the rest is the caller's promise.
@@ -299,28 +310,50 @@ impl Queue {
     }
 
     /// Notifies nodes from the front for as long as `chosen` accepts their values.
-    ///
-    /// They are all chosen under one hold of the lock, but their wakers must run outside it. So
-    /// they move to a queue on this stack, from which their owners can still unlink them.
     pub(super) unsafe fn notify_while(
         &self,
         guard: SpinGuard<'_>,
         mut chosen: impl FnMut(u32) -> bool,
     ) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { self.wake_batch(guard, NOTIFIED_IN_BATCH, |value| chosen(value).then_some(true)) }
+    }
+
+    /// Dismisses the nodes whose values `chosen` accepts, wherever they are in the queue.
+    pub(super) unsafe fn dismiss(&self, guard: SpinGuard<'_>, mut chosen: impl FnMut(u32) -> bool) {
+        // SAFETY: the caller's promise.
+        unsafe { self.wake_batch(guard, DISMISSED, |value| Some(chosen(value))) };
+    }
+
+    /// Wakes, and counts, the nodes for whose values `chosen` gives true, until it gives `None`.
+    ///
+    /// They are all chosen under one hold of the lock, but their wakers must run outside it. So
+    /// they move to a queue on this stack, from which their owners can still unlink them.
+    unsafe fn wake_batch(
+        &self,
+        guard: SpinGuard<'_>,
+        state: u8,
+        mut chosen: impl FnMut(u32) -> Option<bool>,
+    ) -> usize {
         let queue = Queue::new();
-        let mut batch = Batch { queue: &queue, guard: Some(guard) };
+        let mut batch = Batch { queue: &queue, guard: Some(guard), state };
         let guard = batch.guard.as_mut().expect("just set");
         let mut count = 0;
         // SAFETY: the caller's promise, and `batch` empties its queue under the same lock before
-        // that goes out of scope.
+        // that goes out of scope. Linked nodes have their values.
         unsafe {
-            while self.front_value(guard).is_some_and(&mut chosen)
-                && let Some(node) = self.nodes(guard).pop_front()
+            let mut cursor = self.nodes(guard).front_mut();
+            while let Some(take) =
+                cursor.get().and_then(|node| chosen(node.value.get().assume_init()))
             {
-                node.in_batch.set(true);
-                node.queue.set(MaybeUninit::new((&queue).into()));
-                queue.nodes(guard).push_back(node);
-                count += 1;
+                if take && let Some(node) = cursor.remove() {
+                    node.next_state.set(state);
+                    node.queue.set(MaybeUninit::new((&queue).into()));
+                    queue.nodes(guard).push_back(node);
+                    count += 1;
+                } else {
+                    cursor.move_next();
+                }
             }
         }
         count
@@ -331,29 +364,37 @@ impl Queue {
 struct Batch<'a> {
     queue: &'a Queue,
     guard: Option<SpinGuard<'a>>,
+    state: u8,
 }
 
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         let Some(mut guard) = self.guard.take() else { return };
         let lock = guard.lock();
+        // Foreign wakers run last, since they may wait, even for a task that is in this batch.
+        let mut foreign = Vec::new();
         loop {
             // Several for each hold of the lock, for which those already woken will be competing.
             let mut wakers = [const { None }; 16];
             // SAFETY: the nodes in the queue name this lock.
-            let notify = || unsafe { self.queue.notify_front(&guard, NOTIFIED_IN_BATCH) };
+            let notify = || unsafe { self.queue.notify_front(&guard, self.state) };
             let mut count = 0;
             for waker in iter::from_fn(notify).flatten().take(wakers.len()) {
                 wakers[count] = Some(waker);
                 count += 1;
             }
             drop(guard);
-            for waker in wakers[..count].iter_mut().filter_map(Option::take) {
-                contain_panic(|| waker.wake());
+            for slot in &mut wakers[..count] {
+                if let Some(waker) = slot.take_if(|waker| is_a_tasks(waker)) {
+                    waker.wake();
+                }
             }
-            if count < wakers.len() {
-                return;
+            let is_last = count < wakers.len();
+            let left = wakers[..count].iter_mut().filter_map(Option::take);
+            if is_last {
+                return foreign.into_iter().chain(left).for_each(|w| contain_panic(|| w.wake()));
             }
+            foreign.extend(left);
             guard = lock.lock();
         }
     }

@@ -20,6 +20,8 @@ use std::task::{Context, Poll};
 ///   accepting, ticks, and single reads and writes. For a task use `&mut handle`, and to send use
 ///   [`reserve_async`](crate::sync::channel::Sender::reserve_async).
 ///
+/// It [takes](crate#interruption), so an interrupted caller fails at once.
+///
 /// # Panics
 /// If every arm's condition is false.
 ///

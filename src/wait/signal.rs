@@ -1,7 +1,7 @@
 //! The [`Waker`] of a blocking-looking wait: it raises a flag, and unparks the caller.
 //!
-//! Each task and thread has one, which its outermost wait uses. A wait that is nested in a
-//! future's poll allocates another, so that neither takes the other's wake-ups.
+//! Each task and thread has one, which its outermost wait uses. A wait that is nested in that
+//! one, through `allow_waits`, allocates another, so that neither takes the other's wake-ups.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 
 use super::Caller;
-use crate::scheduler::{TaskPtr, waker};
+use crate::scheduler::{self, TaskPtr, waker};
 use crate::support::atomic::AtomicBool;
 
 pub(super) struct Signal {
@@ -75,7 +75,7 @@ pub(super) fn thread_unparker() -> Waker {
 impl Signal {
     #[inline]
     pub(super) fn new(caller: Caller) -> Self {
-        let outermost = !caller.ambient().waker_in_use.replace(true);
+        let outermost = !caller.ambient().replace(scheduler::Flag::WakerInUse, true);
         let on_heap = |flag: Arc<Flag>| Kind::OnHeap(Arc::clone(&flag), flag.into());
         let kind = match caller.task() {
             // SAFETY: a signal does not outlive the task's wait.
@@ -123,7 +123,7 @@ impl Drop for Signal {
     fn drop(&mut self) {
         if self.outermost {
             self.lower();
-            self.caller.ambient().waker_in_use.set(false);
+            self.caller.ambient().replace(scheduler::Flag::WakerInUse, false);
         }
     }
 }

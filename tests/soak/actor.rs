@@ -2,6 +2,7 @@
 //!
 //! What is sure to end is mostly waited for without a limit, so that a lost wake-up is a hang.
 
+use std::future::poll_fn;
 use std::io::{Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -89,6 +90,9 @@ impl Actor {
                 }
             }
         };
+        // An actor mixes both kinds of call, and has one future under way at a time.
+        let mut steps = Box::pin(steps);
+        let steps = poll_fn(move |cx| fibrant::allow_waits(|| steps.as_mut().poll(cx)));
         if let Err(payload) = AssertUnwindSafe(steps).catch_unwind().await {
             world.ledger.failed.fetch_or(payload.downcast_ref() != Some(&PLANTED), Relaxed);
             panic::resume_unwind(payload);
@@ -102,7 +106,7 @@ impl Actor {
 
     /// For what another actor may never come to do.
     fn insist_on_a_limit(&mut self) {
-        self.limit = Some(self.limit.unwrap_or(Duration::ZERO));
+        self.limit = Some(self.limit.unwrap_or(Duration::from_micros(2)));
     }
 
     /// What is done while something is held.
@@ -377,7 +381,7 @@ impl Actor {
                 echo!(near).ok()?;
             }
             _ => {
-                let socket = shield(|| UdpSocket::bind("127.0.0.1:0")).unwrap();
+                let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
                 let port = socket.local_addr().unwrap().port();
                 world.unanswered.lock().insert((port, sent));
                 shield(|| socket.connect(world.udp_echo).and_then(|()| socket.send(&sent)))

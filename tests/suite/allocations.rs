@@ -4,6 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::hint::black_box;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -20,7 +22,11 @@ thread_local! {
     static LARGE_BLOCKS: Cell<i64> = const { Cell::new(0) };
 }
 
-fn count_if_large(layout: Layout, change: i64) {
+/// The bytes that the whole process has allocated and not freed.
+pub static LIVE_BYTES: AtomicI64 = AtomicI64::new(0);
+
+fn count(layout: Layout, change: i64) {
+    LIVE_BYTES.fetch_add(change * layout.size() as i64, Relaxed);
     LARGE_BLOCKS.set(LARGE_BLOCKS.get() + change * i64::from(layout.size() >= LARGE));
 }
 
@@ -30,13 +36,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        count_if_large(layout, 1);
+        count(layout, 1);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        count_if_large(layout, -1);
+        count(layout, -1);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -102,7 +108,8 @@ fn sleeps_and_wake_ups_between_threads_allocate_nothing() {
         };
         let measure = |first: &dyn Fn(), second: &dyn Fn()| {
             // A thread makes its waker the first time that it has to wait.
-            with_timeout(Duration::ZERO, || fibrant::sync::Event::new().wait()).unwrap_err();
+            let (_tx, rx) = fibrant::sync::channel::bounded::<()>(1);
+            rx.recv_timeout(Duration::ZERO).unwrap_err();
             allocations_in(|| play(100, first, second))
         };
         std::thread::scope(|s| {

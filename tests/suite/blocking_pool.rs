@@ -74,3 +74,21 @@ fn a_joiners_waker_can_wait_for_another_job() {
         until(|| done.get() == 1);
     });
 }
+
+#[test]
+fn a_job_never_waits_for_a_pool_that_jobs_have_filled() {
+    fn nested(depth: u32) -> u32 {
+        let read = || fibrant::fs::metadata("/").map(drop);
+        fibrant::with_timeout(LIMIT, read).unwrap();
+        fibrant::spawn(read).join().unwrap().unwrap();
+        depth
+            .checked_sub(1)
+            .map_or(0, |less| spawn_blocking(move || nested(less)).join().unwrap() + 1)
+    }
+    limited(|| {
+        let builder = TaskProcessor::builder().workers(1).max_blocking_threads(1);
+        let processor = builder.build().unwrap();
+        let jobs = task::join_all((0..4).map(|_| processor.spawn_blocking(|| nested(3))));
+        assert!(jobs.into_iter().all(|job| job.unwrap() == 3));
+    });
+}

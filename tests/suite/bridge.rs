@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use fibrant::WaitError::{Cancelled, TimedOut};
 use fibrant::sync::{Event, Mutex, channel};
 use fibrant::{
-    block_on, sleep, sleep_async, spawn, spawn_async, timeout_async, wait, with_timeout,
+    allow_waits, block_on, sleep, sleep_async, spawn, spawn_async, timeout_async, wait,
+    with_timeout,
 };
 use futures::channel::oneshot;
 
@@ -56,11 +57,22 @@ fn a_future_that_wakes_itself_for_ever_still_times_out() {
 }
 
 #[test]
-fn a_ready_future_wins_over_a_deadline_whatever_is_left_of_the_budget() {
+fn a_ready_future_wins_over_a_timeout_whatever_is_left_of_the_budget() {
     on(1, || {
         let mutex = Mutex::new(());
         for _ in 0..1000 {
-            assert!(with_timeout(Duration::ZERO, || wait(mutex.lock_async())).is_ok());
+            // The deadline comes in the middle of the first poll.
+            let expire = || while fibrant::task::deadline().unwrap() > Instant::now() {};
+            let polls = Count::default();
+            let lock = async {
+                polls.bump();
+                expire();
+                drop(mutex.lock_async().await);
+            };
+            assert_eq!(
+                with_timeout(Duration::from_micros(20), || wait(lock)).is_ok(),
+                polls.get() == 1
+            );
             assert!(block_on(timeout_async(Duration::ZERO, mutex.lock_async())).is_ok());
         }
     });
@@ -75,7 +87,7 @@ fn a_wait_nested_in_a_poll_does_not_swallow_the_outer_wake_up() {
             polls += 1;
             let poll = Pin::new(&mut rx).poll(cx);
             tx.take().map(|tx| tx.send(7));
-            block_on(sleep_async(ms(1)));
+            allow_waits(|| block_on(sleep_async(ms(1))));
             poll
         });
         assert_eq!(block_on(outer), Ok(7));
@@ -95,7 +107,7 @@ fn an_async_tasks_own_waker_does_not_cut_its_blocking_wait_short() {
             }
             let (waker, start) = (cx.waker().clone(), Instant::now());
             spawn(move || waker.wake());
-            sleep(ms(10)).unwrap();
+            allow_waits(|| sleep(ms(10))).unwrap();
             assert!(start.elapsed() >= ms(10));
             Poll::Pending
         }));
@@ -155,7 +167,7 @@ fn wake_ups_from_outside_race_the_end_of_a_task_and_of_its_processor() {
                 }));
             };
             let task = processor.spawn_async(async move {
-                wait_thrice();
+                allow_waits(wait_thrice);
             });
             let waker = rx.recv().unwrap();
             thread::scope(|s| {

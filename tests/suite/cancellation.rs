@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use fibrant::WaitError::{Cancelled, TimedOut};
 use fibrant::sync::{Event, Mutex, channel};
 use fibrant::task::{self, Builder, CancelReason};
-use fibrant::{checkpoint, shield, shield_for, sleep, spawn, spawn_async, with_timeout};
+use fibrant::{
+    allow_waits, checkpoint, shield, shield_for, sleep, spawn, spawn_async, with_timeout,
+};
 
 use crate::support::*;
 
@@ -104,11 +106,10 @@ fn a_builders_deadline_cancels_a_task_of_any_kind() {
 }
 
 #[test]
-fn an_interrupted_caller_may_finish_128_calls_and_after_the_error_128_more() {
+fn an_endless_stream_is_stopped_and_the_error_reply_after_it_goes_out() {
     fn check() {
-        let (tx, _rx) = channel::unbounded();
-        for _ in 0..2 {
-            assert_eq!((0..1000).take_while(|&n| tx.send(n).is_ok()).count(), 128);
+        for (tx, _rx) in [channel::unbounded(), channel::bounded(100_000)] {
+            assert_eq!((0..10_000).take_while(|&n| tx.send(n).is_ok()).count(), 4096);
         }
     }
     on(1, || with_timeout(Duration::ZERO, check));
@@ -143,6 +144,7 @@ fn an_interrupted_join_cancels_the_task_and_an_interrupted_wait_does_not() {
     on(1, || {
         let task = spawn(|| sleep(FOREVER));
         let token = task.cancel_token();
+        settle();
         assert_eq!(with_timeout(ms(1), || task.wait()), Err(TimedOut));
         assert_eq!(token.reason(), None);
         let error = with_timeout(ms(1), || task.join()).unwrap_err();
@@ -157,7 +159,7 @@ fn cancelling_an_async_task_interrupts_its_blocking_wait_and_then_drops_it() {
     on(1, || {
         let (tx, rx) = channel::unbounded();
         let task = spawn_async(async move {
-            tx.try_send(sleep(FOREVER)).unwrap();
+            tx.try_send(allow_waits(|| sleep(FOREVER))).unwrap();
             std::future::pending::<()>().await;
         });
         settle();
@@ -196,8 +198,9 @@ fn a_task_can_drop_its_own_cancel_on_drop() {
 fn an_iterator_yields_an_interruption_once_and_then_ends() {
     on(1, || {
         let (tx, rx) = channel::unbounded();
-        tx.send(1).unwrap();
-        assert_eq!(with_timeout(ms(1), || rx.iter().collect::<Vec<_>>()), [Ok(1), Err(TimedOut)]);
+        (1..=2).try_for_each(|n| tx.send(n)).unwrap();
+        let items: Vec<_> = rx.iter().inspect(|_| cancel_self()).collect();
+        assert_eq!((items, rx.len()), (vec![Ok(1), Err(Cancelled)], 1));
     });
 }
 
@@ -211,12 +214,54 @@ fn cancellation_from_another_thread_races_every_stage_of_a_task() {
                 1 => migratable().spawn_on(&processor.handle(), || _ = sleep(FOREVER)),
                 _ => processor.spawn_async(async {
                     fibrant::yield_now_async().await;
-                    _ = sleep(FOREVER);
+                    _ = allow_waits(|| sleep(FOREVER));
                 }),
             };
             (0..round % 500).for_each(|_| std::hint::spin_loop());
             task.cancel();
             assert!(task.join().err().is_none_or(|error| error.is_cancelled()));
         }
+    });
+}
+
+#[test]
+fn a_task_that_has_seen_its_own_deadline_has_that_reason() {
+    on(1, || {
+        let reports: [fn() -> bool; 2] =
+            [|| checkpoint().is_err(), || sleep(Duration::ZERO).is_err()];
+        for (report, _) in reports.into_iter().cycle().zip(0..1000) {
+            let deadline = Instant::now() + Duration::from_micros(100);
+            let task =
+                Builder::new().critical().deadline(deadline).spawn(move || while !report() {});
+            let token = task.cancel_token();
+            task.join().unwrap();
+            assert_eq!(token.reason(), Some(CancelReason::Deadline));
+        }
+    });
+}
+
+#[test]
+fn a_calls_own_timeout_of_zero_still_tries_once() {
+    on(1, || {
+        let ((tx, rx), mutex) = (channel::unbounded(), Mutex::new(()));
+        tx.send(7).unwrap();
+        assert_eq!(rx.recv_timeout(Duration::ZERO), Ok(7));
+        assert_eq!(rx.recv_timeout(Duration::ZERO).unwrap_err().interruption(), Some(TimedOut));
+        assert!(mutex.try_lock_for(Duration::ZERO).is_some());
+    });
+}
+
+#[test]
+fn a_future_that_wakes_itself_gets_one_poll_after_an_interruption() {
+    on(1, || {
+        let mut polls = 0;
+        let restless = std::future::poll_fn(|cx| {
+            polls += 1;
+            cancel_self();
+            cx.waker().wake_by_ref();
+            std::task::Poll::<()>::Pending
+        });
+        assert_eq!(fibrant::wait(restless), Err(Cancelled));
+        assert_eq!(polls, 2);
     });
 }

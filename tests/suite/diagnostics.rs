@@ -91,7 +91,7 @@ fn a_dump_says_what_each_kind_of_task_waits_for() {
             "Event": event = Event::new() => event.wait(), event.wait_async();
             "Barrier": two = Barrier::new(2) => two.wait(), two.wait_async();
             "Condvar": (c, m) = (Condvar::new(), Mutex::new(())) =>
-                c.wait(m.lock()), c.wait_async(m.lock());
+                c.wait(m.lock()), c.wait_async(m.lock_async().await);
             "message on channel": (_tx, rx) = channel::bounded::<()>(1) => rx.recv(), rx.recv_async();
             "room in channel": (tx, _rx) = channel::bounded(0) => tx.send(()), tx.send_async(());
             "oneshot": (_tx, rx) = oneshot::channel::<()>() => rx.recv(), rx;
@@ -222,7 +222,9 @@ fn dumps_do_not_disturb_tasks_that_are_being_woken() {
                 for number in (0u64..).take_while(|_| !stop.load(SeqCst)) {
                     ping.send(number).unwrap();
                     assert_eq!(pongs.recv(), Ok(number));
-                    spawn_async(async { block_on(sleep_async(ms(0))) }).join().unwrap();
+                    spawn_async(async { fibrant::allow_waits(|| block_on(sleep_async(ms(0)))) })
+                        .join()
+                        .unwrap();
                     yield_now();
                 }
             })
@@ -243,7 +245,7 @@ fn a_dump_survives_a_lock_that_was_freed_under_a_leaked_future() {
     on(1, || {
         named("leaker").spawn_async(async {
             let lock = Box::new(Mutex::new(()));
-            let guard = lock.lock();
+            let guard = lock.lock_async().await;
             let mut future = Box::pin(lock.lock_async());
             assert!(futures::poll!(&mut future).is_pending());
             std::mem::forget((future, guard));

@@ -84,7 +84,7 @@ fn calls_that_are_always_ready() {
         || fibrant::checkpoint().unwrap(),
         || block_on(async {}),
         || _ = fibrant::with_timeout(Duration::ZERO, || sleep(FOREVER)),
-        || drop(TcpListener::bind("127.0.0.1:0")),
+        || drop(fibrant::sync::watch::channel(true).1.wait_for(|on| *on)),
     ];
     for call in calls {
         neighbours_progress_beside(move |done| {
@@ -120,6 +120,10 @@ fn futures_that_are_always_ready() {
             loop {
                 fibrant::sleep_async(Duration::ZERO).await;
             }
+        });
+        spawn_async(async {
+            let (_tx, mut rx) = fibrant::sync::watch::channel(true);
+            while rx.wait_for_async(|on| *on).await.is_ok() {}
         });
         until(done);
     });

@@ -142,10 +142,13 @@ fn an_interrupted_read_leaves_the_position_where_it_was() {
         processor.run(|| {
             // Such files have no page cache, so each read goes to the pool, whose thread is held.
             let mut file = File::open("/proc/version").unwrap();
-            let (release, held) = std::sync::mpsc::channel::<()>();
-            fibrant::spawn_blocking(move || held.recv());
+            let dir = TempDir::new();
+            let fifo = dir.fifo("held");
+            let opened = fifo.clone();
+            spawn(move || File::open(opened));
+            settle();
             with_timeout(ms(1), || file.read(&mut [0; 5])).unwrap_err();
-            drop(release);
+            drop(std::fs::File::create(fifo).unwrap());
             assert_eq!(std::io::Seek::stream_position(&mut file).unwrap(), 0);
             assert!(std::io::read_to_string(file).unwrap().starts_with("Linux"));
         });
@@ -177,14 +180,22 @@ fn writes_go_out_under_a_deadline_and_during_shutdown() {
 }
 
 #[test]
-fn a_cancelled_writer_is_stopped_and_the_file_has_exactly_what_was_acknowledged() {
-    on(1, || {
+fn a_save_at_shutdown_is_whole_even_if_its_last_flush_is_in_a_drop() {
+    limited(|| {
         let dir = TempDir::new();
-        let mut file = File::create(dir.join("log")).unwrap();
-        let writer = spawn(move || std::iter::from_fn(|| file.write(b"entry").ok()).sum::<usize>());
-        sleep(ms(5)).unwrap();
-        writer.cancel();
-        assert_eq!(writer.join().unwrap() as u64, fs::metadata(dir.join("log")).unwrap().len());
+        // At 8 KiB for each write, the drop's flush is the 129th call, or the 1,001st.
+        for writes in [128, 1000] {
+            let (processor, path) = (processor(1), dir.join("state"));
+            let saver =
+                fibrant::task::Builder::new().critical().spawn_on(&processor.handle(), move || {
+                    sleep(FOREVER).unwrap_err();
+                    let mut out = std::io::BufWriter::new(File::create(path)?);
+                    (0..writes * 512).try_for_each(move |_| out.write_all(b"fifteen letters\n"))
+                });
+            drop(processor);
+            saver.join().unwrap().unwrap();
+            assert_eq!(fs::metadata(dir.join("state")).unwrap().len(), writes * 8192);
+        }
     });
 }
 

@@ -121,12 +121,16 @@ fn start<'scope>(
 ) -> Handle<'scope> {
     let (stage, captured) = (Arc::clone(stage), probe(&stage.body_drops));
     if kind == Kind::Async {
-        return Handle::Plain(fibrant::spawn_async(async move {
-            let _captured = captured;
+        let mut body = Box::pin(async move {
             stage.begin(end);
             stage.go.wait_async().await;
             stage.finish(end, Ok(()))
-        }));
+        });
+        // An `async` block would drop what it has captured inside its last poll.
+        return Handle::Plain(fibrant::spawn_async(std::future::poll_fn(move |cx| {
+            let _captured = &captured;
+            body.as_mut().poll(cx)
+        })));
     }
     let body = move || {
         let _captured = captured;

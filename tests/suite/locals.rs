@@ -45,7 +45,7 @@ fn children_of_every_kind_inherit_and_cannot_change_their_parents_value() {
         let tasks = [
             spawn(read_and_change),
             spawn_blocking(read_and_change),
-            spawn_async(async move { read_and_change() }),
+            spawn_async(async move { fibrant::allow_waits(read_and_change) }),
         ];
         REQUEST.set("second".into());
         assert!(tasks.into_iter().all(|task| task.join().unwrap().unwrap() == "first"));
@@ -68,5 +68,47 @@ fn values_are_dropped_in_their_own_task_and_may_make_others() {
         });
         task.wait().unwrap();
         assert_eq!(rx.try_recv().unwrap(), (Some(task.task()), Some("mine".into())));
+    });
+}
+
+#[test]
+fn values_are_dropped_newest_first_and_can_read_the_older_ones_in_a_task_or_a_thread() {
+    static DROPS: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    struct Named(&'static str);
+
+    impl Drop for Named {
+        fn drop(&mut self) {
+            let seen = (NUMBER.get(), TENANT.get());
+            DROPS.lock().unwrap().push(format!("{} {seen:?}", self.0));
+        }
+    }
+    task_local! {
+        static POOL: Named = Named("pool");
+        static CONNECTION: Named = Named("connection");
+        inherit static TENANT: u32;
+        inherit static USER: Named;
+        inherit static TRACE: Named;
+    }
+    type Body = Box<dyn FnOnce() + Send>;
+    let runners: [fn(Body); 2] =
+        [|body| spawn(body).join().unwrap(), |body| std::thread::spawn(body).join().unwrap()];
+    limited(move || {
+        for (run, reversed) in runners.into_iter().flat_map(|run| [(run, false), (run, true)]) {
+            let mut own = [(&POOL, "pool"), (&CONNECTION, "connection")];
+            let mut inherited = [(&USER, "user"), (&TRACE, "trace")];
+            if reversed {
+                own.reverse();
+                inherited.reverse();
+            }
+            run(Box::new(move || {
+                TENANT.set(2);
+                NUMBER.set(1);
+                inherited.iter().for_each(|(key, name)| key.set(Named(name)));
+                own.iter().for_each(|(key, _)| key.with(|_| ()));
+            }));
+            let expected = [(own[1].1, 1), (own[0].1, 1), (inherited[1].1, 0), (inherited[0].1, 0)];
+            let expected = expected.map(|(name, number)| format!("{name} ({number}, Some(2))"));
+            assert_eq!(std::mem::take(&mut *DROPS.lock().unwrap()), expected);
+        }
     });
 }

@@ -402,3 +402,103 @@ fn room_for_several_reaches_every_waiting_sender_and_none_is_starved() {
         });
     });
 }
+
+#[test]
+fn closing_a_semaphore_takes_no_permits() {
+    let (semaphore, wakes) = (Semaphore::new(1), Count::default());
+    let held = semaphore.try_acquire().unwrap();
+    let mut waiters = [(); 2].map(|()| Box::pin(semaphore.acquire_async()));
+    assert!(waiters.iter_mut().all(|waiter| wakes.poll(waiter.as_mut()).is_pending()));
+    semaphore.close();
+    drop(held);
+    assert_eq!(semaphore.available_permits(), 1);
+    let [mut polled, dropped] = waiters;
+    drop(dropped);
+    assert!(matches!(
+        wakes.poll(polled.as_mut()),
+        std::task::Poll::Ready(Err(AcquireError::Closed))
+    ));
+    assert_eq!(semaphore.available_permits(), 1);
+}
+
+#[test]
+fn lowering_a_semaphores_capacity_keeps_the_order_of_those_who_still_fit() {
+    let (semaphore, wakes) = (Semaphore::new(2), Count::default());
+    let held = semaphore.try_acquire_many(2).unwrap();
+    let mut waiters = [1, 2, 1].map(|permits| Box::pin(semaphore.acquire_many_async(permits)));
+    assert!(waiters.iter_mut().all(|waiter| wakes.poll(waiter.as_mut()).is_pending()));
+    semaphore.set_capacity(1);
+    let [first, large, last] = &mut waiters;
+    assert!(wakes.poll(last.as_mut()).is_pending() && wakes.poll(first.as_mut()).is_pending());
+    assert!(matches!(
+        wakes.poll(large.as_mut()),
+        std::task::Poll::Ready(Err(AcquireError::TooMany))
+    ));
+    drop(held);
+    assert!(wakes.poll(last.as_mut()).is_pending() && wakes.poll(first.as_mut()).is_ready());
+}
+
+#[test]
+fn tasks_that_share_a_channel_as_a_pool_all_get_their_turns() {
+    on(1, || {
+        let ((tx, rx), total) = (channel::bounded(2), Count::default());
+        (0..2).for_each(|connection| tx.send(connection).unwrap());
+        let borrower = || {
+            let mut turns = 0;
+            while total.get() < 8000 {
+                let connection = rx.recv().unwrap();
+                total.bump();
+                yield_now();
+                turns += 1;
+                tx.send(connection).unwrap();
+            }
+            turns
+        };
+        let turns =
+            scope(|s| [(); 16].map(|()| s.spawn(borrower)).map(|task| task.join().unwrap()));
+        assert!(turns.iter().all(|&turns| turns > 200), "{turns:?}");
+    });
+}
+
+#[test]
+fn a_message_that_is_earmarked_for_a_receiver_goes_on_if_that_gives_up() {
+    for capacity in [0, 8] {
+        for ends_by_closing in [false, true] {
+            let ((tx, rx), wakes) = (channel::bounded(capacity), Count::default());
+            let (mut starving, mut next) = (Box::pin(rx.recv_async()), Box::pin(rx.recv_async()));
+            assert!(
+                wakes.poll(starving.as_mut()).is_pending()
+                    && wakes.poll(next.as_mut()).is_pending()
+            );
+            let overtaken = (0..100).take_while(|&message| {
+                assert!(wakes.poll(starving.as_mut()).is_pending());
+                tx.try_send(message).unwrap();
+                rx.try_recv().is_ok()
+            });
+            assert_eq!(overtaken.count(), 4);
+            if ends_by_closing {
+                tx.close();
+            } else {
+                drop(starving);
+            }
+            assert_eq!(wakes.poll(next.as_mut()), std::task::Poll::Ready(Ok(4)));
+        }
+    }
+}
+
+#[test]
+fn a_reservation_on_a_rendezvous_is_not_starved_by_senders() {
+    on(1, || {
+        let (tx, rx) = channel::bounded(0);
+        scope(|s| {
+            (0..3).for_each(|_| drop(s.spawn(|| while tx.send(false).is_ok() {})));
+            s.spawn(|| (settle(), tx.reserve().map(|permit| permit.send(true))));
+            let reserved = (0..1000).any(|_| {
+                settle();
+                rx.recv().unwrap()
+            });
+            rx.close();
+            assert!(reserved);
+        });
+    });
+}

@@ -116,7 +116,7 @@ fn shutdown_cancels_every_kind_of_task_and_waits_for_it() {
         processor.spawn(body(sleeping));
         processor.spawn_blocking(body(sleeping));
         migratable().spawn_on(&processor.handle(), body(sleeping));
-        processor.spawn_async(async move { inside_poll() });
+        processor.spawn_async(async move { fibrant::allow_waits(inside_poll) });
         let idle = processor.spawn_async(std::future::pending::<()>());
         until(|| started.get() == 4);
         // This one never waits, and so is in no list.

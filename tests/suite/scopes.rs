@@ -294,3 +294,12 @@ fn a_joiners_waker_that_panics_as_it_is_dropped_does_not_abort_the_worker() {
         settle();
     });
 }
+
+#[test]
+fn children_of_a_try_scope_with_a_boxed_error_can_borrow() {
+    type Error = Box<dyn std::error::Error + Send + Sync>;
+    fn length(text: &str) -> Result<usize, Error> {
+        try_scope(|s| Ok(s.spawn(|| Ok(text.len())).join()?))
+    }
+    assert_eq!(limited(|| length(&String::from("four")).unwrap()), 4);
+}

@@ -77,7 +77,7 @@ fn a_seed_gives_one_run_on_one_thread_and_other_seeds_give_others() {
             };
             match sender % 3 {
                 0 => spawn(send),
-                1 => spawn_async(async move { send() }),
+                1 => spawn_async(async move { fibrant::allow_waits(send) }),
                 _ => spawn_blocking(send),
             };
         }

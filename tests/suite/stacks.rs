@@ -204,3 +204,105 @@ fn the_process_can_exit_while_tasks_wait_unwind_and_run() {
         std::mem::forget(processor);
     });
 }
+
+#[test]
+fn what_fits_on_a_thread_fits_in_a_task_and_what_fits_in_main_fits_in_run() {
+    alone(|| {
+        fibrant::run(|| {
+            use_stack::<{ 7 << 19 }>();
+            spawn(use_stack::<{ 7 << 17 }>).join().unwrap();
+            fibrant::spawn_async(async { use_stack::<{ 7 << 17 }>() }).join().unwrap();
+        });
+        fibrant::testing::run(0, use_stack::<{ 7 << 19 }>);
+    });
+}
+
+/// Holds the rest of a chain, and notes how far down the stack it is dropped.
+struct Link<R>(Option<R>, std::sync::mpsc::Sender<usize>);
+
+impl<R> Drop for Link<R> {
+    fn drop(&mut self) {
+        self.1.send(black_box(&raw const *black_box(&mut 0u8)).addr()).unwrap();
+    }
+}
+
+/// The stack that each level takes as a chain of `$holder`s is dropped.
+macro_rules! bytes_per_level {
+    ($holder:ident, |$link:ident| $hold:expr) => {{
+        struct Chain(#[expect(dead_code, reason = "it is only dropped")] Link<$holder<Chain>>);
+        let (tx, depths) = std::sync::mpsc::channel();
+        let wrap = |$link, _| Chain(Link(Some($hold), tx.clone()));
+        drop((0..10).fold(Chain(Link(None, tx.clone())), wrap));
+        let depths: Vec<usize> = depths.try_iter().collect();
+        (depths[1] - depths[9]) / 8
+    }};
+}
+
+#[test]
+fn nested_channels_and_handles_are_dropped_in_no_more_stack_than_stds_or_tokios() {
+    use fibrant::JoinHandle as Ours;
+    use fibrant::sync::channel::Receiver as Channel;
+    use fibrant::sync::oneshot::Receiver as Oneshot;
+    use std::sync::mpsc::Receiver as StdChannel;
+    use tokio::sync::mpsc::UnboundedReceiver as TokioChannel;
+    use tokio::sync::oneshot::Receiver as TokioOneshot;
+    use tokio::task::JoinHandle as TokioTask;
+    macro_rules! sent {
+        ($make:expr, $link:ident) => {{
+            let (tx, rx) = $make;
+            assert!(tx.send($link).is_ok());
+            rx
+        }};
+    }
+    macro_rules! ended {
+        ($handle:expr) => {{
+            let handle = $handle;
+            until(|| handle.is_finished());
+            handle
+        }};
+    }
+    limited(|| {
+        let tokio = tokio::runtime::Runtime::new().unwrap();
+        let ours = [
+            bytes_per_level!(Channel, |link| sent!(fibrant::sync::channel::unbounded(), link)),
+            bytes_per_level!(Oneshot, |link| sent!(fibrant::sync::oneshot::channel(), link)),
+            bytes_per_level!(Ours, |link| ended!(spawn(|| link))),
+        ];
+        let std_channel =
+            bytes_per_level!(StdChannel, |link| sent!(std::sync::mpsc::channel(), link));
+        let theirs = [
+            std_channel.max(bytes_per_level!(TokioChannel, |link| sent!(
+                tokio::sync::mpsc::unbounded_channel(),
+                link
+            ))),
+            std_channel.max(bytes_per_level!(TokioOneshot, |link| sent!(
+                tokio::sync::oneshot::channel(),
+                link
+            ))),
+            bytes_per_level!(TokioTask, |link| ended!(tokio.spawn(async { link }))),
+        ];
+        assert!(
+            ours.iter().zip(theirs).all(|(&ours, theirs)| ours <= theirs),
+            "{ours:?} {theirs:?}"
+        );
+    });
+}
+
+#[test]
+fn thousands_of_nested_channels_and_handles_can_be_dropped_in_a_task() {
+    struct Channels(#[expect(dead_code)] Option<fibrant::sync::channel::Receiver<Channels>>);
+    struct Handles(#[expect(dead_code)] Option<fibrant::JoinHandle<Handles>>);
+    alone(|| {
+        let chains = || {
+            drop((0..2000).fold(Channels(None), |rest, _| {
+                let (tx, rx) = fibrant::sync::channel::unbounded();
+                Channels(tx.send(rest).ok().map(|()| rx))
+            }));
+            drop((0..2000).fold(Handles(None), |rest, _| {
+                let task = spawn(|| rest);
+                Handles(task.wait().ok().map(|()| task))
+            }));
+        };
+        on(1, move || spawn(chains).join().unwrap());
+    });
+}

@@ -64,7 +64,7 @@ fn as_each_caller(test: fn()) {
     limited(test);
     on(1, test);
     on(2, move || migratable().spawn(test).join().unwrap());
-    on(2, move || fibrant::spawn_async(async move { test() }).join().unwrap());
+    on(2, move || fibrant::spawn_async(async move { fibrant::allow_waits(test) }).join().unwrap());
     on(1, move || fibrant::spawn_blocking(test).join().unwrap());
 }
 
@@ -91,15 +91,26 @@ fn a_notification_wins_over_a_deadline_and_a_deadline_over_cancellation() {
     as_each_caller(|| {
         let list = WaitList::new(());
         let past = Deadline::after(Duration::ZERO);
-        let everything = |_: &_| {
-            cancel_self();
-            list.lock().notify_one();
+        // Each in a task of its own, since a call that is interrupted already runs no strategy.
+        let cancelled_in_setup = |notify: bool, deadline| {
+            let setup = |_: &_| {
+                cancel_self();
+                notify.then(|| list.lock().notify_one());
+            };
+            fibrant::scope(|s| {
+                s.spawn(|| wait::wait_until(scripted(&list, setup), deadline)).join()
+            })
         };
-        assert_eq!(wait::wait_until(scripted(&list, everything), past), Ok(Notified));
+        assert_eq!(cancelled_in_setup(true, past).unwrap(), Ok(Notified));
+        assert_eq!(cancelled_in_setup(false, past).unwrap(), Ok(WakeupSource::Deadline));
+        assert_eq!(
+            cancelled_in_setup(false, Deadline::NEVER).unwrap(),
+            Ok(WakeupSource::Cancelled)
+        );
         assert_eq!(wait::wait_until(scripted(&list, |_| ()), past), Ok(WakeupSource::Deadline));
         if task::current().is_some() {
-            assert_eq!(wait::wait_for(scripted(&list, |_| ())), Ok(WakeupSource::Cancelled));
-            assert_eq!(wait::wait_for(TakeToken(&WaitList::new(0))), Err(Cancelled));
+            cancel_self();
+            assert_eq!(wait::wait_for(TakeToken(&WaitList::new(1))), Err(Cancelled));
         }
         assert!(!list.lock().has_waiters());
     });
@@ -227,8 +238,8 @@ fn a_waker_in_a_batch_may_drop_the_other_futures_of_that_batch() {
             others.lock().unwrap().push(other);
         }
         assert_eq!(LIST.lock().notify_all(), 51);
-        // The first few had their wakers taken along with its own.
-        assert!(wakes.get() < 50 && !LIST.lock().has_waiters());
+        // Their wakers had been taken before any ran.
+        assert!(wakes.get() == 50 && !LIST.lock().has_waiters());
     });
 }
 

@@ -240,18 +240,14 @@ fn calls_that_retry_end_at_once_when_they_are_cancelled() {
 }
 
 #[test]
-fn an_interrupted_task_still_reads_what_is_there_and_sends_its_reply() {
+fn a_waiting_read_gets_what_came_in_time_although_the_reactor_has_not_run() {
     on(1, || {
-        let (mut client, mut server) = pair();
-        with_timeout(Duration::ZERO, || {
-            assert_eq!(server.read(&mut [0]).unwrap_err().kind(), ErrorKind::TimedOut);
-            client.write_all(&[1]).unwrap();
-            // The reactor has not run, and does not know of the byte.
-            assert_eq!(read_byte(&server), 1);
-            server.write_all(&[2]).unwrap();
-            assert_eq!(read_byte(&client), 2);
-            assert_eq!(listener().incoming().count(), 1);
-        });
+        let (mut client, server) = pair();
+        let reader = spawn(move || (&server).read(&mut [0]).unwrap());
+        settle();
+        client.write_all(&[1]).unwrap();
+        reader.cancel();
+        assert_eq!(reader.join().unwrap(), 1);
     });
 }
 
@@ -265,9 +261,11 @@ fn an_async_task_holds_no_stack_between_frames() {
                 server.readable_async().await.unwrap();
                 entered.bump();
                 let (mut length, mut frame) = ([0], [0; 255]);
-                server.read_exact(&mut length).unwrap();
-                server.read_exact(&mut frame[..length[0].into()]).unwrap();
-                server.write_all(&length).unwrap();
+                fibrant::allow_waits(|| {
+                    server.read_exact(&mut length).unwrap();
+                    server.read_exact(&mut frame[..length[0].into()]).unwrap();
+                    server.write_all(&length).unwrap();
+                });
             }
         });
         for frames in 1..=5 {

@@ -40,7 +40,7 @@ fn no_sleep_ends_early() {
 fn deadlines_in_the_past_have_come() {
     let check = || {
         let past = Instant::now() - Duration::from_secs(1);
-        assert_eq!(with_timeout(Duration::ZERO, || sleep_until(past)), Ok(()));
+        assert_eq!(sleep_until(past), Ok(()));
         assert_eq!(with_deadline(past, || sleep(ms(1000))), Err(TimedOut));
         block_on(sleep_until_async(past));
     };
@@ -150,11 +150,10 @@ fn timeouts_that_never_fire_take_no_memory() {
                     s.spawn(|| play(rounds, &pong, &ping));
                     play(rounds, &ping, &pong);
                 });
-                process_status("VmRSS")
+                crate::allocations::LIVE_BYTES.load(std::sync::atomic::Ordering::Relaxed)
             };
-            // Running the code for the first time takes memory too, megabytes under an emulator.
             let before = memory_after(1000);
-            assert!(memory_after(timeouts / 2) < before + 2048);
+            assert!(memory_after(timeouts / 2) < before + (64 << 10));
         });
     });
 }
@@ -170,4 +169,16 @@ fn a_timed_lock_gives_up_by_its_own_deadline_only() {
         drop(held);
         assert!(mutex.try_lock_until(start).is_some());
     });
+}
+
+#[test]
+fn an_async_timeout_counts_from_its_call() {
+    let elapsed = fibrant::testing::run(0, || {
+        let start = fibrant::time::now();
+        let limited = fibrant::timeout_async(ms(10_000), std::future::pending::<()>());
+        sleep(ms(9000)).unwrap();
+        block_on(limited).unwrap_err();
+        fibrant::time::now() - start
+    });
+    assert_eq!(elapsed, ms(10_000));
 }

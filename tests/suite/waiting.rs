@@ -273,7 +273,7 @@ fn a_blocking_wait_inside_a_poll_is_not_cut_short_by_the_outer_waker() {
                     }
                     let waker = cx.waker().clone();
                     fibrant::spawn(move || waker.wake());
-                    (own.wait)().unwrap();
+                    fibrant::allow_waits(|| (own.wait)()).unwrap();
                     std::task::Poll::Pending
                 });
                 let task = if in_async_task {

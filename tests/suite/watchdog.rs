@@ -248,3 +248,37 @@ fn a_parent_that_joins_one_slow_child_after_another_is_a_stall() {
         });
     });
 }
+
+#[test]
+fn a_report_reaches_stderr_when_the_logger_is_what_is_stuck() {
+    /// Holds a lock of std's across a wait, as one that writes to a `fibrant::fs::File` does.
+    struct Logger(std::sync::Mutex<()>);
+
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, _: &log::Record<'_>) {
+            let _held = self.0.lock();
+            _ = fibrant::sleep(FOREVER);
+        }
+
+        fn flush(&self) {}
+    }
+    alone(|| {
+        static LOGGER: Logger = Logger(std::sync::Mutex::new(()));
+        log::set_logger(&LOGGER).unwrap();
+        log::set_max_level(log::LevelFilter::Info);
+        let (stderr, writer) = std::io::pipe().unwrap();
+        let real = rustix::io::dup(std::io::stderr()).unwrap();
+        rustix::stdio::dup2_stderr(writer).unwrap();
+
+        let processor = TaskProcessor::builder().workers(1).watchdog(Some(ms(20))).build().unwrap();
+        processor.spawn(|| [(); 2].map(|()| spawn(|| log::info!("a request"))));
+        std::mem::forget(processor);
+        let report = std::io::BufRead::lines(std::io::BufReader::new(stderr)).next();
+        rustix::stdio::dup2_stderr(real).unwrap();
+        assert!(report.unwrap().unwrap().contains(STALL));
+    });
+}

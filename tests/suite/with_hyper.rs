@@ -59,3 +59,45 @@ fn hypers_timeouts_run_on_our_timers() {
         assert!(block_on(server.serve_connection(stream, service)).unwrap_err().is_timeout());
     });
 }
+
+/// Serves one HTTP/1 request with a body of `len` bytes, and gives the response.
+fn post<F: Future<Output = String> + Send + 'static>(
+    len: usize,
+    handler: impl Fn(Request<hyper::body::Incoming>) -> F + Copy + Send + Sync + 'static,
+) -> String {
+    let (mut client, stream) = crate::tcp::pair();
+    let service = service_fn(move |request| async move {
+        std::io::Result::Ok(Response::new(handler(request).await))
+    });
+    spawn_async(server::conn::http1::Builder::new().serve_connection(stream, service));
+    let head = format!("POST / HTTP/1.1\r\nconnection: close\r\ncontent-length: {len}\r\n\r\n");
+    client.write_all((head + &"x".repeat(len)).as_bytes()).unwrap();
+    std::io::read_to_string(client).unwrap_or_default()
+}
+
+#[test]
+fn a_handler_that_waits_in_the_connections_poll_panics_and_one_in_a_task_reads_any_body() {
+    fn length(request: Request<hyper::body::Incoming>) -> String {
+        let body = fibrant::wait(http_body_util::BodyExt::collect(request.into_body()));
+        body.unwrap().unwrap().to_bytes().len().to_string()
+    }
+    on(1, || {
+        assert_eq!(post(20_000, async |request| length(request)), "");
+        let in_task =
+            async |request| fibrant::spawn(|| length(request)).cancel_on_drop().await.unwrap();
+        assert!(post(200_000, in_task).ends_with("200000"));
+    });
+}
+
+#[test]
+fn a_timeout_around_a_handlers_task_fires_and_cancels_it() {
+    on(1, || {
+        let response = post(0, async |_| {
+            let handler = fibrant::spawn(|| fibrant::sleep(FOREVER)).cancel_on_drop();
+            let token = handler.cancel_token();
+            fibrant::timeout_async(ms(1), handler).await.unwrap_err();
+            format!("{:?}", token.reason())
+        });
+        assert!(response.ends_with("Some(OwnerGone)"), "{response}");
+    });
+}

@@ -28,7 +28,7 @@ fn tasks_of_every_kind_interleave_building_polling_and_dropping_tokios_futures()
         let tasks = [
             spawn(build_poll_and_drop),
             spawn(build_poll_and_drop),
-            spawn_async(async { build_poll_and_drop() }),
+            spawn_async(async { fibrant::allow_waits(build_poll_and_drop) }),
             fibrant::spawn_blocking(build_poll_and_drop),
         ];
         task::join_all(tasks).into_iter().for_each(Result::unwrap);
@@ -124,5 +124,29 @@ fn an_async_reader_and_writer_get_stds_traits() {
             reader.lines().map(Result::unwrap).collect::<Vec<_>>(),
             ["a first line", "and a second"]
         );
+    });
+}
+
+#[test]
+fn a_task_that_would_switch_inside_tokios_block_on_panics_and_its_neighbours_do_not() {
+    on(1, || {
+        let flavours = [
+            tokio::runtime::Builder::new_current_thread,
+            tokio::runtime::Builder::new_multi_thread,
+        ];
+        let waits: [fn(); 4] = [
+            yield_now,
+            || _ = fibrant::sleep(ms(1)),
+            || _ = spawn(|| ()).join(),
+            || fibrant::scope(|s| drop(s.spawn(yield_now))),
+        ];
+        for runtime in flavours.map(|flavour| flavour().build().unwrap()) {
+            for wait in waits {
+                let message = panic_message(|| runtime.block_on(async { wait() }));
+                assert!(message.contains("tokio's `block_on`"), "{message}");
+                wait();
+            }
+            assert_eq!(runtime.block_on(async { 7 }), 7);
+        }
     });
 }

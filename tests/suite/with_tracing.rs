@@ -85,7 +85,9 @@ fn each_event_is_logged_under_its_own_tasks_spans() {
             .unwrap();
         on(1, || {
             let future = async {
-                switch_and_log!("future");
+                fibrant::allow_waits(|| {
+                    switch_and_log!("future");
+                });
             };
             let bare = || {
                 switch_and_log!("");
@@ -129,4 +131,41 @@ fn a_scope_waits_for_its_children_although_the_subscriber_panics() {
             assert!(ENDED.load(SeqCst));
         });
     });
+}
+
+#[test]
+fn a_subscriber_that_waits_as_a_task_leaves_its_span_panics_and_the_task_goes_on() {
+    struct Forward(fibrant::sync::channel::Sender<()>);
+
+    impl<S: Subscriber> Layer<S> for Forward {
+        fn on_event(&self, _: &tracing::Event<'_>, _: Context<'_, S>) {
+            self.0.send(()).unwrap();
+        }
+
+        fn on_exit(&self, _: &tracing::Id, _: Context<'_, S>) {
+            self.0.send(()).unwrap();
+        }
+    }
+    let stderr = alone(|| {
+        std::panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
+        let (tx, rx) = fibrant::sync::channel::bounded(1);
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Forward(tx)))
+            .unwrap();
+        on(1, move || {
+            spawn(move || {
+                while rx.recv().is_ok() && sleep(ms(1)).is_ok() {
+                    assert!(tracing::Span::current().is_disabled());
+                }
+            });
+            let request = || {
+                let _spans = [
+                    tracing::info_span!("outer").entered(),
+                    tracing::info_span!("inner").entered(),
+                ];
+                (0..5).for_each(|_| info!("working"));
+            };
+            task::join_all((0..3).map(|_| spawn(request))).into_iter().for_each(Result::unwrap);
+        });
+    });
+    assert!(stderr.contains("tracing subscriber") && !stderr.contains("is_disabled"), "{stderr}");
 }

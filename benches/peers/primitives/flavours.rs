@@ -29,10 +29,10 @@ macro_rules! fibrant_basics {
             rcu.read()
         }
 
-        /// Files have no twins, since their calls work in an async task too.
+        /// Files have no twins.
         macro_rules! file_op {
             ($call:expr) => {
-                $call
+                fibrant::allow_waits(|| $call)
             };
         }
 

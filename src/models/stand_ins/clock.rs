@@ -2,21 +2,22 @@
 //! for a worker to start spinning, and long enough for a thief to lose its patience.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
 
-use super::Deadline;
-
-thread_local!(static NOW: Cell<Option<Instant>> = const { Cell::new(None) });
+thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
 
 pub(crate) fn begin_execution() {
-    NOW.set(Deadline::PAST.instant());
+    NOW.set(0);
 }
 
-pub(crate) fn now() -> Instant {
-    set_virtual(NOW.get().expect("only the models run") + Duration::from_millis(1));
-    NOW.get().expect("just set")
+pub(crate) fn now() -> u64 {
+    NOW.set(NOW.get() + 1_000_000);
+    NOW.get()
 }
 
-pub(crate) fn set_virtual(time: Instant) {
-    NOW.set(Some(time));
+pub(crate) fn virtual_now() -> Option<u64> {
+    Some(now())
+}
+
+pub(crate) fn set_virtual(time: u64) {
+    NOW.set(time);
 }

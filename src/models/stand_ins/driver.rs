@@ -65,11 +65,13 @@ impl Driver {
         &self.0
     }
 
-    /// A timeout runs out as soon as the other threads have had a turn.
+    /// A timeout runs out as soon as the other threads have had a turn. That of a worker's
+    /// tidying does not, or it would make up for a wake-up that was lost.
     pub(crate) fn poll(&mut self, timeout: Option<Duration>) {
+        let timeout = timeout.filter(|timeout| *timeout < Duration::from_millis(100));
         if let Some(timeout) = timeout {
             loom::thread::yield_now();
-            Deadline::after(timeout).instant().inspect(|&end| super::clock::set_virtual(end));
+            super::clock::set_virtual(Deadline::after(timeout).as_nanos());
         }
         let mut rung = self.0.rung.lock().unwrap();
         while !*rung && timeout.is_none() {

@@ -11,7 +11,7 @@ use super::processors;
 use crate::reactor::Deadline;
 use crate::scheduler::{Subject, TaskRef, Topic};
 use crate::support::os::Peeker;
-use crate::support::{lock, warn};
+use crate::support::{lock, warn_even_if_stuck};
 
 /// A search visits every task, so the next one waits this many times as long as it took.
 const THRIFT: u32 = 200;
@@ -45,7 +45,7 @@ pub(super) fn search_if_due(period: Duration) -> Instant {
     let reports: Vec<_> = cycles.difference(&known).map(|ids| describe(ids, &edges)).collect();
     *last = Some(Search { began, took, cycles });
     drop(last);
-    reports.iter().for_each(|report| warn(format_args!("{report}")));
+    reports.iter().for_each(|report| warn_even_if_stuck(format_args!("{report}")));
     began
 }
 

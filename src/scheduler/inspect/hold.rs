@@ -7,48 +7,77 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::compiler_fence;
+use std::sync::{Mutex, TryLockError};
 
 use crate::context::FiberPtr;
-use crate::scheduler::{Kind, Switch, TaskPtr, TaskRef};
+use crate::scheduler::{Kind, Switch, TaskPtr, TaskRef, Worker};
 use crate::support::os::fence_all_threads;
 use crate::support::{Backoff, lock};
 
 /// A task that is woken meanwhile keeps its worker waiting for this many visits at most.
 const BATCH: usize = 32;
 
+/// Held by whoever sets `HELD`.
+static INSPECTOR: Mutex<()> = Mutex::new(());
+
 /// Calls `visit` with the index and the fiber of each of `tasks` that waits on a stack. The fiber
 /// stays suspended during the call, which must not wait for any task.
 pub(crate) fn visit_stacks(tasks: &[&TaskRef], mut visit: impl FnMut(usize, FiberPtr<Switch>)) {
-    struct Held<'a>(&'a [&'a TaskRef]);
-
-    impl Drop for Held<'_> {
-        fn drop(&mut self) {
-            self.0.iter().for_each(|task| task.state.let_go());
-        }
-    }
-
-    static INSPECTOR: Mutex<()> = Mutex::new(());
     let _alone = lock(&INSPECTOR);
     // The first call in a process takes milliseconds, for which nothing should be held.
     fence_all_threads();
     for (first, batch) in (0..).step_by(BATCH).zip(tasks.chunks(BATCH)) {
-        let _held = Held(batch);
-        let states: Vec<_> = batch.iter().map(|task| task.state.hold()).collect();
+        let held: Vec<_> = batch.iter().map(|task| Held::new(task)).collect();
         let fenced = fence_all_threads();
-        for (index, (task, state)) in (first..).zip(batch.iter().zip(states)) {
-            let suspended = match task.kind {
-                // Whoever wakes it changes the word after us.
-                Kind::Migratable => state.is_at_rest(),
-                // Acquire: pairs with the store that the worker makes once the task is off its stack.
-                _ => fenced && !task.parked_on.load(Acquire).is_null(),
-            };
-            if suspended && let Some(fiber) = task.fiber.get() {
+        for (index, held) in (first..).zip(&held) {
+            // Acquire: pairs with the store that the worker makes once the task is off its stack.
+            if let Some(fiber) = held.fiber(fenced && !held.task.parked_on.load(Acquire).is_null())
+            {
                 visit(index, fiber);
             }
         }
+    }
+}
+
+type Visitor = fn(FiberPtr<Switch>);
+
+/// For a worker, between tasks. Gives it the right to visit stacks, unless somebody else has that.
+pub(in crate::scheduler) fn try_visiting(worker: &Worker) -> Option<impl Fn(&TaskRef, Visitor)> {
+    let alone = match INSPECTOR.try_lock() {
+        Err(TryLockError::WouldBlock) => return None,
+        locked => locked,
+    };
+    Some(move |task: &TaskRef, visit: Visitor| {
+        let (_alone, held) = (&alone, Held::new(task));
+        // It needs no fence to know what is parked on its own thread.
+        held.fiber(task.is_parked_on(worker)).into_iter().for_each(visit);
+    })
+}
+
+struct Held<'a> {
+    task: &'a TaskRef,
+    was_at_rest: bool,
+}
+
+impl<'a> Held<'a> {
+    fn new(task: &'a TaskRef) -> Self {
+        Self { task, was_at_rest: task.state.hold().is_at_rest() }
+    }
+
+    /// The task's fiber, if it is suspended for visits.
+    fn fiber(&self, is_parked: bool) -> Option<FiberPtr<Switch>> {
+        // Whoever wakes a migratable task changes the word after us.
+        let suspended =
+            if self.task.kind == Kind::Migratable { self.was_at_rest } else { is_parked };
+        suspended.then(|| self.task.fiber.get())?
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.task.state.let_go();
     }
 }
 

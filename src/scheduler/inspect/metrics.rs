@@ -12,7 +12,7 @@ use crate::scheduler::{Processor, Worker};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct WorkerMetrics {
-    /// Tasks that first waited here, and have not ended.
+    /// Tasks that have waited and not ended. One that moves counts where it ran a moment ago.
     pub tasks_alive: u64,
     /// Tasks that have had their first run here, up to a wait or their end, or been dropped unrun.
     pub tasks_started: u64,

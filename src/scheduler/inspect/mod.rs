@@ -15,6 +15,7 @@ mod watchdog;
 
 pub(crate) use census::{Activity, Entry};
 pub(super) use gauges::{Gauges, Meter};
+pub(super) use hold::try_visiting;
 pub(crate) use hold::visit_stacks;
 pub use metrics::WorkerMetrics;
 pub(super) use pulse::{Pulse, PulseSlot};

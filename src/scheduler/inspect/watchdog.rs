@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::deadlock;
 use super::pulse::Beat;
 use crate::scheduler::{Processor, warmth};
-use crate::support::warn;
+use crate::support::warn_even_if_stuck;
 
 /// How many times it looks within the limit. A stall has to be seen at each, so one pause of the
 /// whole process is not taken for one.
@@ -112,7 +112,7 @@ impl Processor {
             {
                 let with =
                     if beat.host.is_some() { ", with the parent that joins it," } else { "" };
-                warn(format_args!(
+                warn_even_if_stuck(format_args!(
                     "{}{with} has held worker {worker} of processor '{}' for over {limit:?}, and the \
                      tasks that have started there cannot run; a call that blocks belongs in \
                      spawn_blocking, and a loop that computes needs a checkpoint",

@@ -1,8 +1,8 @@
 //! Queues with any number of senders and receivers.
 //!
-//! Each message goes to one receiver, and each sender's messages arrive in order. Senders that
-//! wait for room get it in turn, and none is starved. The channel closes when either side's last handle is dropped;
-//! receivers still get what was sent before that.
+//! Each message goes to one receiver, and each sender's messages arrive in order. A running task
+//! may overtake those who wait, but never for long: no sender or receiver is starved. The channel
+//! closes when either side's last handle is dropped; receivers still get what was sent before that.
 //!
 //! ```
 //! use fibrant::sync::channel;

@@ -6,11 +6,20 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::shared::{Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_out_room};
+use super::shared::{
+    Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_out_room, notify_receiver,
+};
 use super::{RecvError, TryRecvError};
 use crate::scheduler::{Subject, Topic};
-use crate::wait::exports::{WaitError, with_timeout};
-use crate::wait::{Caller, Limit, WaitStrategy, Waiter, block_as, pend, pend_then, switch_point};
+use crate::support::Shrink;
+use crate::wait::exports::WaitError;
+use crate::wait::{
+    Caller, Effect, Limit, WaitStrategy, Waiter, WakeupSource, block_as, fresh_now, pend,
+    pend_then, switch_point,
+};
+
+/// How often a receiver is woken in vain before it has a message earmarked.
+const PATIENCE: u8 = 4;
 
 /// Receives from a channel. It can be cloned and shared.
 pub struct Receiver<T>(pub(super) Arc<Shared<T>>);
@@ -20,21 +29,28 @@ channel_end!(Receiver, receivers);
 impl<T> Receiver<T> {
     /// Waits for a message.
     ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
+    ///
     /// # Errors
     /// If the channel is closed and empty, or the caller is interrupted first. No message is lost.
     #[inline]
     pub fn recv(&self) -> Result<T, RecvError> {
-        let caller = Caller::enter(true, 1)?;
+        self.recv_within(Limit::AMBIENT)
+    }
+
+    /// Like [`recv`](Self::recv), for at most `timeout`. With zero it still tries once.
+    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvError> {
+        self.recv_within(Limit::until(fresh_now().plus(timeout)))
+    }
+
+    #[inline(always)]
+    fn recv_within(&self, limit: Limit) -> Result<T, RecvError> {
+        let caller = Caller::enter(Effect::Takes)?;
         let empty = match take(self.0.list.lock(), &mut false) {
             Ok(message) => return Ok(message),
             Err(empty) => empty,
         };
-        block_as(caller, FoundEmpty(Some(empty), Recv::new(&self.0)), Limit::AMBIENT)?
-    }
-
-    /// [`recv`](Self::recv) under [`with_timeout`].
-    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvError> {
-        with_timeout(timeout, || self.recv())
+        block_as(caller, FoundEmpty(Some(empty), Recv::new(&self.0)), limit)?
     }
 
     /// The twin of [`recv`](Self::recv). Dropping it loses no message.
@@ -53,6 +69,8 @@ impl<T> Receiver<T> {
 
     /// Waits for a message, and appends it and those that are queued behind it to `into`, at most
     /// `limit` in all. Gives their number.
+    ///
+    /// It [takes](crate#interruption), so an interrupted caller fails at once.
     ///
     /// # Errors
     /// As for [`recv`](Self::recv).
@@ -79,8 +97,9 @@ impl<T> Receiver<T> {
     fn complete_batch(&self, first: T, into: &mut Vec<T>, limit: usize) -> usize {
         into.push(first);
         let mut state = self.0.list.lock();
-        let more = state.messages.len().min(limit - 1);
+        let more = state.messages.len().min(state.available()).min(limit - 1);
         into.extend(state.messages.drain(..more));
+        state.shrink_buffer();
         state.lane(SENDERS).notify_while(State::hand_to);
         1 + more
     }
@@ -104,10 +123,14 @@ fn check_limit(limit: usize) {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
+        /// Keeps the drop's own frame small, since the messages may hold receivers in their turn.
+        fn unreceived<T>(last: &Receiver<T>) -> Vec<T> {
+            let messages = mem::take(&mut last.0.list.lock().messages);
+            messages.into()
+        }
         if self.leave() {
             // Messages may own senders, or things that somebody waits for.
-            let unreceived = mem::take(&mut self.0.list.lock().messages);
-            drop(unreceived);
+            let _messages = unreceived(self);
         }
     }
 }
@@ -116,7 +139,11 @@ impl<T> Drop for Receiver<T> {
 /// rendezvous, taking a message ends that.
 #[inline(always)]
 fn take<'a, T>(mut state: Locked<'a, T>, lending: &mut bool) -> Result<T, Locked<'a, T>> {
+    if state.earmarked != 0 && state.available() == 0 {
+        return Err(state);
+    }
     if let Some(message) = state.messages.pop_front() {
+        state.shrink_buffer();
         state.limit -= usize::from(mem::take(lending));
         hand_out_room(state);
         return Ok(message);
@@ -127,6 +154,7 @@ fn take<'a, T>(mut state: Locked<'a, T>, lending: &mut bool) -> Result<T, Locked
 #[inline(never)]
 fn take_offer<T>(mut state: Locked<'_, T>, lending: &mut bool) -> T {
     let (number, message) = state.offers.pop_front().expect("the caller has seen one");
+    state.offers.shrink_if_sparse(0);
     state.limit -= usize::from(mem::take(lending));
     // A sender that has been interrupted has left the lane, and will find its offer gone.
     let offerers = state.lane(OFFERERS);
@@ -140,12 +168,16 @@ struct Recv<'a, T> {
     channel: &'a Shared<T>,
     /// It counts in a rendezvous's `limit`.
     lending: bool,
+    /// How often it has been notified.
+    wake_ups: u8,
+    /// It counts in `earmarked`.
+    has_earmark: bool,
 }
 
 impl<'a, T> Recv<'a, T> {
     #[inline]
     fn new(channel: &'a Shared<T>) -> Self {
-        Self { channel, lending: false }
+        Self { channel, lending: false, wake_ups: 0, has_earmark: false }
     }
 
     #[inline(always)]
@@ -157,12 +189,33 @@ impl<'a, T> Recv<'a, T> {
         if empty.closed {
             return Poll::Ready(Err(RecvError::Closed));
         }
-        empty.enqueue(waiter);
+        empty.enqueue_at(waiter, (self.wake_ups >= PATIENCE).into(), self.wake_ups > 0);
         if self.channel.capacity == 0 && !mem::replace(&mut self.lending, true) {
             empty.limit += 1;
             hand_out_room(empty);
         }
         Poll::Pending
+    }
+
+    /// Locks the channel, and makes the message that was earmarked for it available.
+    #[inline(always)]
+    fn lock(&mut self) -> Locked<'a, T> {
+        let mut state = self.channel.list.lock();
+        if mem::take(&mut self.has_earmark) {
+            // Closing, and a dropped future that passes its notification on, earmark nothing.
+            state.earmarked = state.earmarked.saturating_sub(1);
+        }
+        state
+    }
+
+    #[cold]
+    fn withdraw(&mut self) {
+        let had_earmark = self.has_earmark;
+        let mut state = self.lock();
+        state.limit -= usize::from(self.lending);
+        if had_earmark {
+            notify_receiver(state);
+        }
     }
 }
 
@@ -180,6 +233,11 @@ impl<'a, T> WaitStrategy<'a> for FoundEmpty<'a, T> {
         }
     }
 
+    #[inline(always)]
+    fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Self::Output> {
+        self.1.disable_wakeups(source)
+    }
+
     #[inline]
     fn subject(&self) -> Option<Subject> {
         self.1.subject()
@@ -191,10 +249,19 @@ impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
 
     #[inline(always)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<Self::Output> {
-        match take(self.channel.list.lock(), &mut self.lending) {
+        match take(self.lock(), &mut self.lending) {
             Ok(message) => Poll::Ready(Ok(message)),
             Err(empty) => self.enqueue(empty, waiter),
         }
+    }
+
+    #[inline(always)]
+    fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Self::Output> {
+        if source == WakeupSource::Notified {
+            self.has_earmark = self.wake_ups >= PATIENCE;
+            self.wake_ups = self.wake_ups.saturating_add(1);
+        }
+        Poll::Pending
     }
 
     #[inline]
@@ -206,8 +273,8 @@ impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
 impl<T> Drop for Recv<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.lending {
-            self.channel.list.lock().limit -= 1;
+        if self.lending || self.has_earmark {
+            self.withdraw();
         }
     }
 }

@@ -5,15 +5,21 @@ use std::task::Poll;
 use std::{fmt, mem};
 
 use super::shared::{
-    Locked, OFFERERS, RECEIVERS, SENDERS, Shared, State, channel_end, deliver, hand_out_room,
+    Locked, OFFERERS, SENDERS, Shared, State, UNBOUNDED, channel_end, deliver, hand_out_room,
+    notify_receiver,
 };
 use super::{SendError, TrySendError};
 use crate::scheduler::{Subject, Topic};
+use crate::support::Shrink;
+use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Limit, WaitStrategy, Waiter, WakeupSource, block, block_as, pend_then, switch_point,
+    Caller, Effect, Limit, WaitStrategy, Waiter, WakeupSource, block_as, deliver_without_waiting,
+    pend_then, switch_point,
 };
 
 /// Sends on a channel. It can be cloned and shared.
+///
+/// On an unbounded channel no call waits, so all work inside a poll too.
 pub struct Sender<T>(pub(super) Arc<Shared<T>>);
 
 channel_end!(Sender, senders);
@@ -21,28 +27,41 @@ channel_end!(Sender, senders);
 impl<T> Sender<T> {
     /// Waits for room, and sends `message`.
     ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
+    ///
     /// # Errors
     /// If the channel is closed, or the caller is interrupted first. The message is then not
     /// sent, and comes back in the error.
     #[inline(always)]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let caller = match Caller::enter(true, 1) {
-            Ok(caller) => caller,
-            Err(error) => return Err(SendError::Interrupted(message, error)),
-        };
+        if let Err(error) = self.enter() {
+            return Err(SendError::Interrupted(message, error));
+        }
         let state = self.0.list.lock();
         if !state.closed && state.has_room() && self.0.capacity != 0 {
             deliver(state, message);
             return Ok(());
         }
         drop(state);
-        self.send_slowly(caller, message)
+        self.send_slowly(message)
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Result<(), WaitError> {
+        match self.0.capacity {
+            UNBOUNDED => deliver_without_waiting(),
+            _ => Caller::enter(Effect::Delivers).map(drop),
+        }
     }
 
     #[inline(never)]
-    fn send_slowly(&self, caller: Caller, message: T) -> Result<(), SendError<T>> {
+    fn send_slowly(&self, message: T) -> Result<(), SendError<T>> {
+        // An unbounded channel comes here only once it is closed.
+        if self.0.capacity == UNBOUNDED {
+            return Err(SendError::Closed(message));
+        }
         let mut send = Send::new(&self.0, Some(message), true);
-        match block_as(caller, &mut send, Limit::AMBIENT) {
+        match block_as(Caller::current(), &mut send, Limit::AMBIENT) {
             Ok(progress) => send.finish(progress),
             Err(error) => Err(SendError::Interrupted(send.take_message(), error)),
         }
@@ -74,11 +93,23 @@ impl<T> Sender<T> {
     /// Waits for room for one message, and sets it aside. On a rendezvous, that is waiting for a
     /// receiver; if that one then gives up, the message is kept for the next.
     ///
+    /// It [delivers](crate#interruption), so an interrupted caller fails only if it has to wait.
+    ///
     /// # Errors
     /// If the channel is closed, or the caller is interrupted first.
     pub fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
-        let progress = block(Send::new(&self.0, None, true), Limit::AMBIENT);
-        progress.map_err(|error| SendError::Interrupted((), error))?.into_permit()
+        let interrupted = |error| SendError::Interrupted((), error);
+        self.enter().map_err(interrupted)?;
+        match self.try_reserve() {
+            Ok(permit) => Ok(permit),
+            Err(TrySendError::Closed(())) => Err(SendError::Closed(())),
+            Err(TrySendError::Full(())) => {
+                let reservation = Send::new(&self.0, None, true);
+                block_as(Caller::current(), reservation, Limit::AMBIENT)
+                    .map_err(interrupted)?
+                    .into_permit()
+            }
+        }
     }
 
     /// The twin of [`reserve`](Self::reserve). Dropping it loses nothing but its turn.
@@ -153,6 +184,8 @@ struct Send<'a, T> {
     offer: Option<u32>,
     /// The caller is a task or thread, and not a future.
     blocks: bool,
+    /// On a rendezvous: it has waited behind the reservations that came before it.
+    had_turn: bool,
 }
 
 enum Progress<'a, T> {
@@ -173,7 +206,7 @@ impl<'a, T> Progress<'a, T> {
 impl<'a, T> Send<'a, T> {
     #[inline]
     fn new(channel: &'a Shared<T>, message: Option<T>, blocks: bool) -> Self {
-        Self { channel, message, offer: None, blocks }
+        Self { channel, message, offer: None, blocks, had_turn: false }
     }
 
     fn take_message(&mut self) -> T {
@@ -190,9 +223,11 @@ impl<'a, T> Send<'a, T> {
     }
 
     #[inline(never)]
-    fn enqueue(&mut self, mut state: Locked<'a, T>, waiter: &Waiter<'a>) {
-        let Some(message) = self.message.take_if(|_| self.channel.capacity == 0) else {
-            return state.lane(SENDERS).enqueue_with(waiter, self.blocks.into());
+    fn enqueue(&mut self, state: Locked<'a, T>, waiter: &Waiter<'a>) {
+        let mut state = state.lane(SENDERS);
+        let offers = self.channel.capacity == 0 && (self.had_turn || !state.has_waiters());
+        let Some(message) = self.message.take_if(|_| offers) else {
+            return state.enqueue_with(waiter, self.blocks.into());
         };
         let number = state.next_offer;
         state.next_offer = number.wrapping_add(1);
@@ -200,7 +235,7 @@ impl<'a, T> Send<'a, T> {
         self.offer = Some(number);
         let mut offerers = state.lane(OFFERERS);
         offerers.enqueue_with(waiter, number);
-        offerers.lane(RECEIVERS).notify_one();
+        notify_receiver(offerers);
     }
 
     /// Takes the room that it has been handed.
@@ -220,6 +255,7 @@ impl<'a, T> Send<'a, T> {
         let index =
             state.offers.binary_search_by(|o| o.0.wrapping_sub(number).cast_signed().cmp(&0));
         self.message = index.ok().and_then(|index| state.offers.remove(index)).map(|offer| offer.1);
+        state.offers.shrink_if_sparse(0);
         if self.message.is_none() { Poll::Ready(Progress::Sent) } else { Poll::Pending }
     }
 }
@@ -251,6 +287,14 @@ impl<'a, T> WaitStrategy<'a> for Send<'a, T> {
     fn disable_wakeups(&mut self, source: WakeupSource) -> Poll<Progress<'a, T>> {
         match (self.offer.take(), source) {
             (Some(number), _) => self.withdraw(number),
+            // It must not return before its message is taken, so it makes an offer after all.
+            (None, WakeupSource::Notified)
+                if self.channel.capacity == 0 && self.message.is_some() =>
+            {
+                self.had_turn = true;
+                drop(self.arrive());
+                Poll::Pending
+            }
             (None, WakeupSource::Notified) => Poll::Ready(Progress::Reserved(self.arrive())),
             (None, _) => Poll::Pending,
         }

@@ -2,7 +2,8 @@
 //!
 //! Room is *handed* to the sender that has waited longest, so no sender starves. A message is not:
 //! a notified receiver only tries again, so that a message never sits in a future that may be
-//! dropped.
+//! dropped. A receiver that keeps losing to running ones has the next message *earmarked*: it stays
+//! in the queue, and others leave one for it.
 //!
 //! While a task or thread that has been handed room is on its way, further room is left for running
 //! senders to fill in a burst, and it wakes the next when it arrives. Otherwise a full channel would
@@ -10,10 +11,12 @@
 //! that it has been handed.
 //!
 //! A rendezvous has no room of its own. A sender leaves an *offer* and waits until it is taken.
-//! For `try_send` and `reserve`, each waiting receiver lends room for one message.
+//! For `try_send` and `reserve`, each waiting receiver lends room for one message. Senders
+//! queue behind those who wait for such room, and make their offers when their turn has come.
 
 use std::collections::VecDeque;
 
+use crate::support::Shrink;
 use crate::wait::{WaitList, WaitListGuard};
 
 pub(super) const UNBOUNDED: usize = usize::MAX;
@@ -22,6 +25,7 @@ pub(super) const UNBOUNDED: usize = usize::MAX;
 const PREALLOCATED_BYTES: usize = 64 << 10;
 
 // The lanes.
+/// Each with a value that says whether it wants a message earmarked.
 pub(super) const RECEIVERS: usize = 0;
 /// Each with a value that says whether it is a task or thread.
 pub(super) const SENDERS: usize = 1;
@@ -37,6 +41,8 @@ pub(super) struct State<T> {
     pub(super) messages: VecDeque<T>,
     /// Room that is set aside for permits and for notified senders.
     pub(super) reserved: usize,
+    /// How many of the messages and offers are left for receivers that are on their way.
+    pub(super) earmarked: usize,
     /// The capacity, or for a rendezvous the number of waiting receivers.
     pub(super) limit: usize,
     pub(super) closed: bool,
@@ -55,6 +61,21 @@ impl<T> State<T> {
         self.messages.len() + self.reserved < self.limit
     }
 
+    /// How many messages and offers any receiver may take.
+    #[inline]
+    pub(super) fn available(&self) -> usize {
+        (self.messages.len() + self.offers.len()).saturating_sub(self.earmarked)
+    }
+
+    /// To be called after messages have been taken.
+    #[inline(always)]
+    pub(super) fn shrink_buffer(&mut self) {
+        // Nothing is allocated on the way to a bound that was preallocated.
+        if self.limit > preallocated::<T>(self.limit) {
+            self.messages.shrink_if_sparse(preallocated::<T>(self.limit));
+        }
+    }
+
     #[inline]
     pub(super) fn reserve(&mut self) -> bool {
         let has_room = self.has_room();
@@ -71,13 +92,18 @@ impl<T> State<T> {
     }
 }
 
+/// How many messages a channel of this capacity has room for from the start.
+#[inline(always)]
+fn preallocated<T>(capacity: usize) -> usize {
+    if capacity == UNBOUNDED { 0 } else { capacity.min(PREALLOCATED_BYTES / size_of::<T>().max(1)) }
+}
+
 impl<T> Shared<T> {
     pub(super) fn new(capacity: usize) -> Self {
-        let most =
-            if capacity == UNBOUNDED { 0 } else { PREALLOCATED_BYTES / size_of::<T>().max(1) };
         let state = State {
-            messages: VecDeque::with_capacity(capacity.min(most)),
+            messages: VecDeque::with_capacity(preallocated::<T>(capacity)),
             reserved: 0,
+            earmarked: 0,
             limit: capacity,
             closed: false,
             sender_on_its_way: false,
@@ -90,7 +116,10 @@ impl<T> Shared<T> {
     }
 
     pub(super) fn close(&self) {
-        self.list.lock().closed = true;
+        let mut state = self.list.lock();
+        // Or a receiver could be told of the end while an earmarked message is still to come back.
+        (state.closed, state.earmarked) = (true, 0);
+        drop(state);
         for lane in [RECEIVERS, SENDERS, OFFERERS] {
             self.list.lock().lane(lane).notify_all();
         }
@@ -101,7 +130,17 @@ impl<T> Shared<T> {
 #[inline(always)]
 pub(super) fn deliver<T>(mut state: Locked<'_, T>, message: T) {
     state.messages.push_back(message);
-    state.lane(RECEIVERS).notify_one();
+    notify_receiver(state);
+}
+
+/// To be called whenever a message or an offer has become available.
+#[inline(always)]
+pub(super) fn notify_receiver<T>(state: Locked<'_, T>) {
+    let mut receivers = state.lane(RECEIVERS);
+    if let Some(wants_earmark) = receivers.front_value() {
+        receivers.earmarked += usize::from(wants_earmark != 0 && !receivers.closed);
+        receivers.notify_one();
+    }
 }
 
 /// To be called whenever room for one message may have appeared.

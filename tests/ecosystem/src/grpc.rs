@@ -1,6 +1,7 @@
 //! tonic's client, against a tonic service that runs on the same worker. The protocol is gRPC's
 //! health check, for which tonic ships the generated code.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fibrant::WaitError::TimedOut;
@@ -15,7 +16,7 @@ use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
 use crate::support::*;
 
-struct Service(Barrier);
+struct Service(Arc<Barrier>);
 
 #[tonic::async_trait]
 impl Health for Service {
@@ -26,11 +27,15 @@ impl Health for Service {
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<HealthCheckResponse>, Status> {
-        let Ok(status) = request.get_ref().service.parse() else {
-            return Err(Status::cancelled(fibrant::sleep(Duration::MAX).unwrap_err().to_string()));
-        };
-        self.0.wait().unwrap();
-        Ok(Response::new(HealthCheckResponse { status }))
+        let barrier = Arc::clone(&self.0);
+        in_task(move || {
+            let Ok(status) = request.get_ref().service.parse() else {
+                return Err(Status::cancelled(fibrant::sleep(Duration::MAX).unwrap_err().to_string()));
+            };
+            barrier.wait().unwrap();
+            Ok(Response::new(HealthCheckResponse { status }))
+        })
+        .await
     }
 
     async fn watch(
@@ -46,7 +51,7 @@ impl Health for Service {
 }
 
 fn start() -> HealthClient<Channel> {
-    let routes = tonic::service::Routes::new(HealthServer::new(Service(Barrier::new(MANY))));
+    let routes = tonic::service::Routes::new(HealthServer::new(Service(Barrier::new(MANY).into())));
     let url = format!("http://{}", serve_http(routes.into_axum_router()));
     HealthClient::new(ok(Channel::from_shared(url).unwrap().connect()))
 }

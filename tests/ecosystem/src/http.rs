@@ -14,19 +14,21 @@ use fibrant::wait;
 
 use crate::support::*;
 
-/// Gives the server's URL. Its handlers are blocking-looking.
+/// Gives the server's URL. Its handlers are blocking-looking, each in a task of its own.
 fn start() -> String {
     let barrier = Arc::new(Barrier::new(MANY));
-    let meet = move |Path(word): Path<String>| async move { barrier.wait().map(|_| word).unwrap() };
-    let version = async |version: Version| {
-        fibrant::sleep(Duration::from_millis(1)).unwrap();
-        format!("{version:?}")
+    let meet = move |Path(word): Path<String>| in_task(move || barrier.wait().map(|_| word).unwrap());
+    let version = |version: Version| {
+        in_task(move || {
+            fibrant::sleep(Duration::from_millis(1)).unwrap();
+            format!("{version:?}")
+        })
     };
     let router = Router::new()
         .route("/meet/{word}", get(meet))
         .route("/version", get(version))
         .route("/echo", post(async |body: String| body))
-        .route("/never", get(async || _ = fibrant::sleep(Duration::MAX)));
+        .route("/never", get(|| in_task(|| _ = fibrant::sleep(Duration::MAX))));
     format!("http://{}", serve_http(router))
 }
 

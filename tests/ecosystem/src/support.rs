@@ -88,3 +88,8 @@ pub fn serve_http(router: axum::Router) -> SocketAddr {
         })
     })
 }
+
+/// Runs a blocking-looking handler as a task of its own, which ends with its request.
+pub async fn in_task<T: Send + 'static>(handler: impl FnOnce() -> T + Send + 'static) -> T {
+    fibrant::spawn(handler).cancel_on_drop().await.unwrap()
+}

@@ -27,6 +27,7 @@ mod enabled {
 
     use super::SpansLeft;
     use crate::support::contain_panic;
+    use crate::wait::in_callback;
 
     /// Ends the search with a subscriber whose current span does not change on an exit.
     const DEEPEST: usize = 4096;
@@ -53,26 +54,34 @@ mod enabled {
         }
     }
 
-    // A subscriber's panic must not end a wait that is half done.
+    /// A subscriber must neither wait, since the task is in the middle of a wait of its own, nor end
+    /// that wait with a panic.
+    fn call_subscriber(f: impl FnOnce()) {
+        contain_panic(|| in_callback(f));
+    }
 
     #[inline(never)]
     fn leave() -> Vec<Span> {
         let mut spans = Vec::new();
-        contain_panic(|| {
-            while spans.len() < DEEPEST
-                && let Some(span) = Some(Span::current()).filter(|span| !span.is_disabled())
-            {
-                spans.push(span.clone());
-                span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
+        for depth in 0..DEEPEST {
+            call_subscriber(|| {
+                let span = Span::current();
+                if !span.is_disabled() {
+                    spans.push(span.clone());
+                    span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
+                }
+            });
+            if spans.len() == depth {
+                break;
             }
-        });
+        }
         spans
     }
 
     #[inline(never)]
     fn enter(spans: Vec<Span>) {
         for span in spans.into_iter().rev() {
-            contain_panic(move || {
+            call_subscriber(move || {
                 _ = span.with_subscriber(|(id, subscriber)| subscriber.enter(id))
             });
         }
