@@ -8,7 +8,7 @@ const ARCHITECTURES: &[&str] =
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    for name in ["asm", "asan", "lsan", "loom", "poll_io"] {
+    for name in ["asm", "asan", "lsan", "loom", "mistakes", "poll_io"] {
         println!("cargo::rustc-check-cfg=cfg(fibrant_{name})");
     }
 

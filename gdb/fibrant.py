@@ -16,13 +16,15 @@ import gdb.printing
 import gdb.unwinder
 
 GUIDE_SYMBOL = "fibrant_guide_0_2"
-GUIDE = """workers worker_count topics topic_count state queue_link roster_link fiber parked_on
-           subject site extras name bounds coroutine_size""".split()
-WORKER = "processor processor_len index roster unstarted pulse".split()
+GUIDE = """workers worker_count wait_kinds state queue_link live_link fiber parked_at wait_reason
+           site extras name bounds coroutine_size""".split()
+WORKER = "processor processor_len index live unstarted heartbeat".split()
+# What the number in a wait's reason is.
+OBJECTS = "none address lock task descriptor".split()
 
 # Of a task's state word, and of the word that says what it waits for.
 ACTIVE, COMPLETE, CANCELLED = 1, 1 << 5, 0b111 << 8
-TOPIC_SHIFT, SUBJECT_FLAGS = 56, 0b11 << 62
+KIND_SHIFT, REASON_FLAGS = 56, 0b11 << 62
 # Of a lock's first word. Above its low byte is the holder.
 LOCKED = 1
 ALL_READERS = 1 << 30
@@ -95,16 +97,17 @@ class Task:
         return f"task {self.id:#x}{name} (spawned at {site_at(self.field('site'))})"
 
     def is_waiting(self):
-        return self.field("parked_on") != 0 or not self.field("state") & ACTIVE
+        return self.field("parked_at") != 0 or not self.field("state") & ACTIVE
 
     def wait(self):
-        topic, target = divmod(self.field("subject") & ~SUBJECT_FLAGS, 1 << TOPIC_SHIFT)
-        what = str_at(self.layout["topics"] + 16 * topic)
-        if "descriptor" in what:
+        index, target = divmod(self.field("wait_reason") & ~REASON_FLAGS, 1 << KIND_SHIFT)
+        kind = read(self.layout["wait_kinds"] + 8 * index)
+        what, number_is = str_at(kind), OBJECTS[read(kind + 16, 1)]
+        if number_is == "descriptor":
             return f"{what} {target}"
-        if what in ("Mutex", "RwLock") and read(target) & LOCKED and read(target) >> 8:
+        if number_is == "lock" and read(target) & LOCKED and read(target) >> 8:
             return f"{what} {target:#x}, held by task {read(target) >> 8:#x}"
-        return f"{what} {target:#x}" if target and what != "WaitStrategy" else what
+        return what if number_is == "none" else f"{what} {target:#x}"
 
     def stack_pointer(self):
         """Where the task's registers are saved, or None if it has no stack."""
@@ -123,12 +126,12 @@ def tasks():
         row(layout["workers"] + 8 * len(WORKER) * index, WORKER)
         for index in range(layout["worker_count"])
     ]
-    running = {read(read(w["pulse"])): w for w in workers if read(w["pulse"])}
+    running = {read(read(w["heartbeat"])): w for w in workers if read(w["heartbeat"])}
     running.pop(0, None)
     for address, worker in running.items():
         yield Task(layout, address), worker, "running"
     for worker in workers:
-        for address in members(worker["roster"], layout["roster_link"]):
+        for address in members(worker["live"], layout["live_link"]):
             task = Task(layout, address)
             if address not in running:
                 yield task, worker, f"waiting for {task.wait()}" if task.is_waiting() else "ready"

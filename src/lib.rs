@@ -66,6 +66,8 @@ pub mod fs;
 pub mod io;
 pub mod net;
 pub mod process;
+#[doc(hidden)]
+pub mod select;
 pub mod signal;
 pub mod sync;
 pub mod task;
@@ -81,10 +83,11 @@ pub use task::{
 };
 #[doc(no_inline)]
 pub use time::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_async};
-pub use wait::exports::{
-    WaitError, allow_waits, block_on, checkpoint, forbid_waits, shield, shield_for, wait,
-    with_deadline, with_timeout, yield_now, yield_now_async,
-};
+pub use wait::ban::{allow_waits, forbid_waits};
+pub use wait::bridge::{block_on, wait};
+pub use wait::caller::{yield_now, yield_now_async};
+pub use wait::error::WaitError;
+pub use wait::interrupt::{checkpoint, shield, shield_for, with_deadline, with_timeout};
 
 /// The examples in the README and the docs are tests.
 #[cfg(doctest)]

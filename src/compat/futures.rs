@@ -31,7 +31,7 @@ use crate::net::{TcpStream, UnixStream};
 use crate::reactor::Direction;
 use crate::sync::{broadcast, channel, watch};
 use crate::time::Interval;
-use crate::wait::exports::{WaitError, wait};
+use crate::wait::{WaitError, wait};
 
 macro_rules! read_for_streams {
     ($($stream:ty),*) => {$(

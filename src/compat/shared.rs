@@ -74,9 +74,7 @@ macro_rules! writers_and_blocking {
                 &mut self,
                 mut poll: impl FnMut(Pin<&mut T>, &mut Context<'_>) -> Poll<io::Result<R>>,
             ) -> io::Result<R> {
-                $crate::wait::exports::wait(std::future::poll_fn(|cx| {
-                    poll(Pin::new(&mut self.0), cx)
-                }))?
+                $crate::wait::wait(std::future::poll_fn(|cx| poll(Pin::new(&mut self.0), cx)))?
             }
 
             fn deliver<R>(

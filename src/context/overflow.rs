@@ -89,6 +89,10 @@ impl SignalStack {
             }
         }
 
+        // Loom's threads are all one of the system's, and would restore each other's freed stacks.
+        if cfg!(fibrant_loom) {
+            return f();
+        }
         let ours = libc::stack_t {
             ss_sp: self.0.bottom().as_ptr().cast(),
             ss_flags: 0,

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use crate::context::{Fiber, StackGuard, StackSpec};
-use crate::scheduler::TaskRef;
-use crate::scheduler::inspect::visit_stacks;
+use crate::scheduler::{TaskRef, visit_stacks};
 use crate::support::lock;
 
 /// Runaway recursion must not make a dump endless.

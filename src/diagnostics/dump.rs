@@ -11,8 +11,7 @@ use crate::signal::{self, Signal};
 use crate::support::os::Peeker;
 use crate::support::warn_even_if_stuck;
 use crate::task::{Handle, background};
-use crate::wait::Caller;
-use crate::wait::exports::{allow_waits, shield};
+use crate::wait::{Caller, allow_waits, shield};
 
 /// Lists the tasks of every processor. Print it, or look through its [tasks](Dump::tasks).
 ///

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::Frame;
 use crate::scheduler::inspect::{Activity, Entry};
-use crate::scheduler::{Subject, Topic};
+use crate::scheduler::{Object, WaitReason};
 use crate::support::os::Peeker;
 
 /// One task in a [`Dump`](super::Dump).
@@ -59,16 +59,16 @@ pub struct Wait {
     pub blocked_by: Option<usize>,
     /// How long ago the task was last resumed, to about 20 ms.
     pub duration: Duration,
-    pub(super) subject: Subject,
+    pub(super) reason: WaitReason,
 }
 
 impl Wait {
     pub(super) fn is_join(&self) -> bool {
-        self.subject.topic() == Topic::Task
+        self.reason.object_kind() == Object::Task
     }
 
     pub(super) fn is_io(&self) -> bool {
-        matches!(self.subject.topic(), Topic::Readable | Topic::Writable)
+        self.reason.object_kind() == Object::Descriptor
     }
 }
 
@@ -78,12 +78,12 @@ impl TaskReport {
             Activity::Unstarted => TaskState::Unstarted,
             Activity::Ready => TaskState::Ready,
             Activity::Running => TaskState::Running,
-            Activity::Waiting(subject, duration) => TaskState::Waiting(Wait {
-                what: subject.name(),
-                object: subject.object(),
-                blocked_by: subject.blocker(peeker),
+            Activity::Waiting(reason, duration) => TaskState::Waiting(Wait {
+                what: reason.name(),
+                object: reason.object(),
+                blocked_by: reason.blocker(peeker),
                 duration,
-                subject,
+                reason,
             }),
         };
         Self {

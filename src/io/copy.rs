@@ -7,9 +7,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crate::select::try_both;
+use crate::time::Sleep;
 use crate::time::timeout_at;
-use crate::wait::exports::Sleep;
-use crate::wait::{Deadline, coarse_now, fresh_now, try_both, wait_own};
+use crate::wait::{Deadline, coarse_now, fresh_now, wait_own};
 
 /// A buffer grows as reads fill it, so that a quiet connection is small and a busy one is fast.
 const FIRST_BUFFER: usize = 2 << 10;

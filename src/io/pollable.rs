@@ -180,17 +180,14 @@ impl<T: AsFd> Pollable<T> {
         direction: Direction,
         mut call: impl FnMut(&mut T) -> io::Result<Done<R>>,
     ) -> std::task::Poll<io::Result<R>> {
-        std::task::ready!(crate::wait::poll_budget(cx));
         let mut operation = self.watch.operation(direction, false, |_| call(&mut self.inner));
-        let subject = crate::wait::WaitStrategy::subject(&operation);
-        operation.advance(|mut waiters| {
-            subject.inspect(|subject| subject.note());
-            let slot = &mut waiters[direction as usize];
-            let is_current = slot.as_ref().is_some_and(|waker| waker.will_wake(cx.waker()));
-            let stale = if is_current { None } else { slot.replace(cx.waker().clone()) };
-            drop(waiters);
-            drop(stale);
-        })
+        crate::wait::poll_step(
+            cx,
+            true,
+            &mut operation,
+            Operation::poll_with_slot,
+            crate::wait::WaitStrategy::reason,
+        )
     }
 
     /// Has the calls that are waiting try again, after a change that the kernel has no event for.

@@ -10,11 +10,11 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use crate::reactor::{Direction, Edge, Reactor, Registrations, Source};
-use crate::scheduler::Subject;
 use crate::support::atomic::AtomicU32;
 use crate::support::lock;
 use crate::wait::{
-    WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, linger_on_descriptor, with_reactor,
+    Object, WaitKind, WaitList, WaitListGuard, WaitReason, WaitStrategy, Waiter, WakeupSource,
+    spin_on_descriptor, with_reactor,
 };
 
 /// What is known of one direction of a descriptor.
@@ -198,7 +198,7 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
             self.woken = false;
             // A new registration reports what is ready already.
             let reactor = readiness.watch(self.direction)?;
-            if let Poll::Ready(result) = linger_on_descriptor(|| self.attempt(seen)) {
+            if let Poll::Ready(result) = spin_on_descriptor(|| self.attempt(seen)) {
                 return Poll::Ready(result);
             }
             let waiters = readiness.waiters.lock().lane(lane);
@@ -207,6 +207,22 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> Operation<'a, F> {
                 return Poll::Pending;
             }
         }
+    }
+
+    /// Polls the operation without a node, through the one waker that each direction remembers.
+    #[cfg(fibrant_poll_io)]
+    #[inline]
+    pub(super) fn poll_with_slot(
+        &mut self,
+        cx: &mut std::task::Context<'_>,
+    ) -> Poll<io::Result<T>> {
+        let lane = self.direction as usize;
+        self.advance(|mut waiters| {
+            let is_current =
+                waiters[lane].as_ref().is_some_and(|waker| waker.will_wake(cx.waker()));
+            let _stale = (!is_current).then(|| waiters[lane].replace(cx.waker().clone()));
+            drop(waiters);
+        })
     }
 }
 
@@ -228,7 +244,11 @@ impl<'a, T, F: FnMut(bool) -> io::Result<Done<T>>> WaitStrategy<'a> for Operatio
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::descriptor(self.direction == Direction::Write, self.readiness.fd))
+    fn reason(&self) -> Option<WaitReason> {
+        static KINDS: [WaitKind; 2] = [
+            WaitKind::new("input on descriptor", Object::Descriptor),
+            WaitKind::new("room on descriptor", Object::Descriptor),
+        ];
+        Some(KINDS[self.direction as usize].numbered(self.readiness.fd as usize))
     }
 }

@@ -17,8 +17,7 @@ use crate::reactor::{self, Direction};
 use crate::support::Shrink;
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::{JoinHandle, background};
-use crate::wait::exports::WaitError;
-use crate::wait::wait_own;
+use crate::wait::{WaitError, wait_own};
 
 const CHUNK: usize = 16 << 10;
 

@@ -6,6 +6,7 @@
 mod primitives;
 mod readiness;
 mod scheduler;
+mod spinning;
 
 use std::io::{self, Write};
 use std::sync::Arc;

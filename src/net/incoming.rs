@@ -8,7 +8,7 @@ use super::TcpStream;
 use crate::io::Pauses;
 use crate::support::warn;
 use crate::time::sleep;
-use crate::wait::exports::WaitError;
+use crate::wait::WaitError;
 
 /// A listener's connections, from [`TcpListener::incoming`](super::TcpListener::incoming) or
 /// [`UnixListener::incoming`](super::UnixListener::incoming).

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use crate::io::{Fd, Pollable, retry};
 use crate::reactor::Direction;
+use crate::select::try_both;
 use crate::signal::Signal;
 use crate::support::os::{open_process, send_signal};
 use crate::support::warn;
 use crate::task::background;
-use crate::wait::exports::shield_for;
-use crate::wait::{Caller, Effect, try_both, wait_own};
+use crate::wait::{Caller, Effect, shield_for, wait_own};
 
 /// How long a killed child gets to be reaped by its killer. One that is stuck in the kernel for
 /// longer is reaped in the background.

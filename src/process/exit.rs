@@ -6,7 +6,7 @@ use std::process;
 use std::thread::{self, JoinHandle};
 
 use crate::task::worker_index;
-use crate::wait::exports::forbid_waits;
+use crate::wait::forbid_waits;
 
 /// Ends the process, like [`std::process::exit`]. Use this one in a task.
 ///

@@ -1,42 +1,38 @@
 //! Ends a driver's poll after a delay that is finer than epoll's milliseconds. Any thread can
 //! set it, without waking the driver's thread to do so.
 
+#![forbid(unsafe_code)]
+
 pub(super) use imp::Alarm;
 
 #[cfg(target_os = "linux")]
 mod imp {
-    use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+    use std::io;
+    use std::os::fd::{AsRawFd, OwnedFd};
     use std::time::Duration;
-    use std::{io, mem, ptr};
 
     use mio::unix::SourceFd;
     use mio::{Interest, Registry, Token};
+    use rustix::time::{
+        self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
+    };
 
     pub(in crate::reactor) struct Alarm(OwnedFd);
 
     impl Alarm {
         pub(in crate::reactor) fn new(registry: &Registry, token: Token) -> io::Result<Self> {
-            // SAFETY: no preconditions.
-            let fd = unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC) };
-            if fd < 0 {
-                return Err(io::Error::last_os_error());
-            }
-            // SAFETY: the descriptor is new.
-            let alarm = Self(unsafe { OwnedFd::from_raw_fd(fd) });
+            let fd = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
             // Setting a timerfd clears it, so it makes a new edge each time without being read.
-            registry.register(&mut SourceFd(&fd), token, Interest::READABLE)?;
-            Ok(alarm)
+            registry.register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)?;
+            Ok(Self(fd))
         }
 
         /// Replaces the previous setting. `delay` is under a second. Says whether it is set.
         pub(in crate::reactor) fn set(&self, delay: Duration) -> bool {
-            // SAFETY: all zeroes is a valid `itimerspec`, and the descriptor is open.
-            unsafe {
-                let mut setting: libc::itimerspec = mem::zeroed();
-                // Zero would mean never.
-                setting.it_value.tv_nsec = delay.subsec_nanos().max(1) as _;
-                libc::timerfd_settime(self.0.as_raw_fd(), 0, &setting, ptr::null_mut()) == 0
-            }
+            // Zero would mean never.
+            let it_value = Timespec { tv_sec: 0, tv_nsec: delay.subsec_nanos().max(1) as _ };
+            let setting = Itimerspec { it_value, it_interval: Timespec::default() };
+            time::timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &setting).is_ok()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which reactors watch a descriptor, and for what.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Arc;
 
 use mio::unix::SourceFd;
@@ -43,13 +43,9 @@ impl From<&mio::event::Event> for Edge {
 
 /// Asks the kernel whether a call in `direction` would return at once, if only with an error.
 pub(crate) fn is_ready(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<bool> {
-    let events = [libc::POLLIN, libc::POLLOUT][direction as usize];
-    let mut request = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
-    // SAFETY: the pointer and the count describe `request`.
-    match unsafe { libc::poll(&mut request, 1, 0) } {
-        ..0 => Err(io::Error::last_os_error()),
-        ready => Ok(ready > 0),
-    }
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let events = [PollFlags::IN, PollFlags::OUT][direction as usize];
+    Ok(poll(&mut [PollFd::from_borrowed_fd(fd, events)], Some(&Timespec::default()))? > 0)
 }
 
 impl Reactor {

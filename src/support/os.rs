@@ -18,13 +18,12 @@ fn checked<T: PartialOrd + Default>(result: T) -> io::Result<T> {
 /// Sets the mode of any kind of descriptor, and says whether it was non-blocking before.
 #[inline(never)]
 pub(crate) fn swap_nonblocking(fd: BorrowedFd<'_>, nonblocking: bool) -> io::Result<bool> {
-    // SAFETY: the descriptor is open, and neither command takes a pointer.
-    unsafe {
-        let flags = checked(libc::fcntl(fd.as_raw_fd(), libc::F_GETFL))?;
-        let wanted = flags & !libc::O_NONBLOCK | if nonblocking { libc::O_NONBLOCK } else { 0 };
-        checked(libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, wanted))?;
-        Ok(flags & libc::O_NONBLOCK != 0)
-    }
+    use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+    let mut flags = fcntl_getfl(fd)?;
+    let was_nonblocking = flags.contains(OFlags::NONBLOCK);
+    flags.set(OFlags::NONBLOCK, nonblocking);
+    fcntl_setfl(fd, flags)?;
+    Ok(was_nonblocking)
 }
 
 /// Runs `write` so that a reader who has gone is an error, whatever the program does with
@@ -97,11 +96,10 @@ pub(crate) fn receive(
 pub(crate) fn read_cached(file: BorrowedFd<'_>, buf: &mut [u8]) -> Option<usize> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
-        let slice = libc::iovec { iov_base: buf.as_mut_ptr().cast(), iov_len: buf.len() };
-        // SAFETY: the descriptor is open, and the slice describes `buf`.
-        let count = unsafe { libc::preadv2(file.as_raw_fd(), &slice, 1, -1, libc::RWF_NOWAIT) };
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let count = preadv2(file, &mut [IoSliceMut::new(buf)], u64::MAX, ReadWriteFlags::NOWAIT);
         // Linux 5.9 and 5.10 can return zero before the end of the file.
-        usize::try_from(count).ok().filter(|&count| count > 0)
+        count.ok().filter(|&count| count > 0)
     }
     #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
     {
@@ -114,10 +112,10 @@ pub(crate) fn read_cached(file: BorrowedFd<'_>, buf: &mut [u8]) -> Option<usize>
 #[inline(never)]
 pub(crate) fn open_process(id: u32) -> io::Result<OwnedFd> {
     #[cfg(target_os = "linux")]
-    // SAFETY: the call takes no pointer, and its result is a new descriptor.
-    unsafe {
-        let fd = checked(libc::syscall(libc::SYS_pidfd_open, id, 0))?;
-        Ok(std::os::fd::FromRawFd::from_raw_fd(fd as _))
+    {
+        use rustix::process::{Pid, PidfdFlags, pidfd_open};
+        let process = Pid::from_raw(id.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(pidfd_open(process, PidfdFlags::empty())?)
     }
     #[cfg(not(target_os = "linux"))]
     {

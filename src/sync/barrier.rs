@@ -4,9 +4,12 @@
 
 use std::task::Poll;
 
-use crate::scheduler::{Subject, Topic};
-use crate::wait::exports::WaitError;
-use crate::wait::{Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend};
+use crate::wait::{
+    Limit, Object, WaitError, WaitKind, WaitList, WaitReason, WaitStrategy, Waiter, WakeupSource,
+    block, pend,
+};
+
+static WAIT: WaitKind = WaitKind::new("Barrier", Object::Address);
 
 /// Holds callers until a number of them have come, and then lets them all go, like
 /// [`std::sync::Barrier`]. It can be used again at once.
@@ -100,7 +103,7 @@ impl<'a> WaitStrategy<'a> for Arrival<'a> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Barrier, self.barrier))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.barrier))
     }
 }

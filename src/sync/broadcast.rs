@@ -25,12 +25,13 @@ use std::{fmt, io, mem};
 #[doc(no_inline)]
 pub use super::channel::SendError;
 use super::publisher::{Published, Publisher};
-use crate::scheduler::{Subject, Topic};
 use crate::support::Shrink;
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block, pend, switch_point,
+    Limit, Object, WaitError, WaitKind, WaitList, WaitListGuard, WaitReason, WaitStrategy, Waiter,
+    block, pend, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("broadcast", Object::Address);
 
 /// A channel that keeps at most `capacity` messages for its slowest receiver.
 ///
@@ -246,8 +247,8 @@ impl<'a, T: Clone> WaitStrategy<'a> for Next<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Broadcast, self.shared))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.shared))
     }
 }
 

@@ -8,12 +8,12 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use super::MutexGuard;
-use crate::scheduler::{Subject, Topic};
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Deadline, Effect, Limit, WaitList, WaitStrategy, Waiter, block_as, fresh_now, pend,
-    switch_point,
+    Caller, Deadline, Effect, Limit, Object, WaitError, WaitKind, WaitList, WaitReason,
+    WaitStrategy, Waiter, block_as, fresh_now, pend, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("Condvar", Object::Address);
 
 /// A condition variable for [`Mutex`](super::Mutex), like [`std::sync::Condvar`].
 ///
@@ -183,8 +183,8 @@ impl<'c, G> WaitStrategy<'c> for Notification<'c, G> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Condvar, self.condvar))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.condvar))
     }
 }
 

@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 use std::{fmt, mem};
 
-use crate::scheduler::{Subject, Topic};
 use crate::support::atomic::AtomicBool;
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block, pend_then, switch_point,
+    Limit, Object, WaitError, WaitKind, WaitList, WaitReason, WaitStrategy, Waiter, WakeupSource,
+    block, pend_then, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("Event", Object::Address);
 
 /// A flag that can be waited for. What is written before [`set`](Self::set) is visible after the
 /// [`wait`](Self::wait) that it ends.
@@ -138,8 +139,8 @@ impl<'a> WaitStrategy<'a> for Passage<'a> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Event, self.0))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.0))
     }
 }
 

@@ -12,8 +12,7 @@ use crossbeam_utils::CachePadded;
 
 use super::raw_mutex::RawMutex;
 use crate::support::{ShrinkingMap, lock};
-use crate::wait::exports::WaitError;
-use crate::wait::{Limit, fresh_now, in_callback, pend};
+use crate::wait::{Limit, WaitError, fresh_now, in_callback, pend};
 
 const SHARDS: usize = 16;
 

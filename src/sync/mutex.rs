@@ -9,8 +9,7 @@ use std::{fmt, mem, ptr};
 
 use super::guard::{Guard, guard};
 use super::raw_mutex::{Hold, RawMutex};
-use crate::wait::exports::WaitError;
-use crate::wait::{Deadline, Limit, fresh_now, pend, pend_then};
+use crate::wait::{Deadline, Limit, WaitError, fresh_now, pend, pend_then};
 
 /// A lock whose waiters let their worker run other tasks. It may be held across a wait.
 ///

@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, ptr};
 
 use super::{Mutex, MutexGuard};
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, switch_point};
+use crate::wait::{Caller, WaitError, switch_point};
 
 /// Like [`std::sync::OnceLock`], but the initialiser may wait. If it fails, panics or is dropped,
 /// the next caller runs its own.

@@ -15,18 +15,18 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
 use triomphe::{Arc, UniqueArc};
 
 #[doc(no_inline)]
 pub use super::channel::{RecvError, TryRecvError};
-use crate::scheduler::{Subject, Topic};
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Effect, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, block_as, pend_then,
-    poll_budget, switch_point,
+    Caller, Effect, Limit, Object, WaitError, WaitKind, WaitList, WaitListGuard, WaitReason,
+    WaitStrategy, Waiter, block_as, pend_then, poll_step, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("oneshot", Object::Address);
 
 /// A sender and its receiver.
 #[inline]
@@ -187,15 +187,14 @@ impl<T> Future for Receiver<T> {
     type Output = Result<T, RecvError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(poll_budget(cx));
-        let mut state = self.shared.lock();
-        let poll = state.take();
-        let stale = poll.is_pending().then(|| state.waker.replace(cx.waker().clone()));
-        drop(state);
-        drop(stale);
-        if poll.is_pending() {
-            Subject::new(Topic::Oneshot, &*self.shared).note();
-        }
+        let take = |shared: &mut &WaitList<State<T>>, cx: &mut Context<'_>| {
+            let mut state = shared.lock();
+            let poll = state.take();
+            let _stale = poll.is_pending().then(|| state.waker.replace(cx.waker().clone()));
+            drop(state);
+            poll
+        };
+        let poll = poll_step(cx, true, &mut &*self.shared, take, |shared| Some(WAIT.of(*shared)));
         poll.map(|result| self.note(result))
     }
 }
@@ -235,8 +234,8 @@ impl<'a, T> WaitStrategy<'a> for Closing<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Oneshot, self.0))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.0))
     }
 }
 

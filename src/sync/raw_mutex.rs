@@ -19,12 +19,13 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
-use crate::scheduler::{Holder, Subject, Topic};
 use crate::support::atomic::AtomicU64;
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Limit, WaitList, WaitStrategy, Waiter, WakeupSource, block_as, switch_point,
+    Caller, Holder, Limit, Object, WaitError, WaitKind, WaitList, WaitReason, WaitStrategy, Waiter,
+    WakeupSource, block_as, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("Mutex", Object::Lock);
 
 const LOCKED: u64 = 1;
 const QUEUED: u64 = 1 << 1;
@@ -148,8 +149,8 @@ impl<'a> WaitStrategy<'a> for Lock<'a> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Mutex, &self.mutex.state))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(&self.mutex.state))
     }
 }
 

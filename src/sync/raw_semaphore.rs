@@ -13,12 +13,10 @@ use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
-use crate::scheduler::{Holder, Subject, Topic};
 use crate::support::atomic::{AtomicI64, AtomicU64};
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Limit, WaitList, WaitListGuard, WaitStrategy, Waiter, WakeupSource, block_as,
-    switch_point,
+    Caller, Holder, Limit, WaitError, WaitKind, WaitList, WaitListGuard, WaitReason, WaitStrategy,
+    Waiter, WakeupSource, block_as, switch_point,
 };
 
 /// The list may hold waiters.
@@ -32,7 +30,7 @@ pub(super) struct RawSemaphore {
     /// guards no data.
     writer: AtomicU64,
     state: AtomicI64,
-    topic: Topic,
+    kind: &'static WaitKind,
     waiters: WaitList<Capacity>,
 }
 
@@ -78,10 +76,10 @@ fn less(state: i64, permits: u32) -> Option<i64> {
 }
 
 impl RawSemaphore {
-    pub(super) const fn new(topic: Topic, permits: u32) -> Self {
+    pub(super) const fn new(kind: &'static WaitKind, permits: u32) -> Self {
         Self {
             writer: AtomicU64::new(Holder::NONE.0),
-            topic,
+            kind,
             state: AtomicI64::new(permits as i64 * PERMIT),
             waiters: WaitList::new(Capacity::new(permits)),
         }
@@ -252,8 +250,8 @@ impl<'a> WaitStrategy<'a> for Request<'a> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(self.semaphore.topic, &self.semaphore.writer))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(self.semaphore.kind.of(&self.semaphore.writer))
     }
 }
 

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use super::guard::{Guard, guard};
 use super::raw_semaphore::{Granted, Hold, RawSemaphore};
-use crate::scheduler::{Holder, Topic};
-use crate::wait::exports::WaitError;
-use crate::wait::{Limit, fresh_now, pend, pend_then};
+use crate::wait::{Holder, Limit, Object, WaitError, WaitKind, fresh_now, pend, pend_then};
+
+static WAIT: WaitKind = WaitKind::new("RwLock", Object::Lock);
 
 // The lock is a semaphore, of whose permits a reader takes one and a writer all.
 const READ: u32 = 1;
@@ -177,7 +177,7 @@ macro_rules! side {
 impl<T> RwLock<T> {
     /// An unlocked lock.
     pub const fn new(value: T) -> Self {
-        Self { raw: RawSemaphore::new(Topic::RwLock, WRITE), data: UnsafeCell::new(value) }
+        Self { raw: RawSemaphore::new(&WAIT, WRITE), data: UnsafeCell::new(value) }
     }
 
     /// The data, without the lock.

@@ -8,9 +8,9 @@ use std::task::Poll;
 use std::{fmt, io, mem};
 
 use super::raw_semaphore::{Capacity, Granted, Hold, RawSemaphore, Refusal};
-use crate::scheduler::Topic;
-use crate::wait::exports::WaitError;
-use crate::wait::{Limit, pend_then, switch_point};
+use crate::wait::{Limit, Object, WaitError, WaitKind, pend_then, switch_point};
+
+static WAIT: WaitKind = WaitKind::new("Semaphore", Object::Address);
 
 /// A number of permits, which are granted in the order in which they are asked for.
 ///
@@ -38,7 +38,7 @@ impl Semaphore {
     /// capacity.
     #[track_caller]
     pub const fn new(permits: usize) -> Self {
-        Self(RawSemaphore::new(Topic::Semaphore, checked_capacity(permits)))
+        Self(RawSemaphore::new(&WAIT, checked_capacity(permits)))
     }
 
     /// Waits for a permit.

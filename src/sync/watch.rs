@@ -20,10 +20,12 @@ use std::{fmt, mem};
 #[doc(no_inline)]
 pub use super::channel::{RecvError, SendError};
 use super::publisher::{Published, Publisher};
-use crate::scheduler::{Subject, Topic};
 use crate::wait::{
-    Caller, Effect, Limit, WaitList, WaitStrategy, Waiter, block, pend, poll_budget, switch_point,
+    Caller, Effect, Limit, Object, WaitKind, WaitList, WaitReason, WaitStrategy, Waiter, block,
+    pend, poll_budget, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("watch", Object::Address);
 
 /// A sender, and a receiver that has seen `initial`.
 pub fn channel<T>(initial: T) -> (Sender<T>, Receiver<T>) {
@@ -213,8 +215,8 @@ impl<'a, T> WaitStrategy<'a> for Change<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Watch, self.shared))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.shared))
     }
 }
 

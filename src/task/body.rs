@@ -9,8 +9,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::{JoinError, local};
+use crate::scheduler::waker::{self, Action};
 use crate::scheduler::{
-    Flag, Header, Kind, Stage, Subject, Switch, TaskPtr, Vtable, Worker, allocate_record, waker,
+    Flag, Header, Kind, OwnedTask, RunningTask, Stage, Switch, TaskRef, TaskView, Vtable,
+    WaitReason, allocate_record,
 };
 use crate::support::contain_panic;
 use crate::wait::check_no_frame_is_open;
@@ -27,7 +29,7 @@ pub(super) trait Run<B> {
     ///
     /// # Safety
     /// `slot` holds the body of `task`, which the caller owns, and has room for the result.
-    unsafe fn advance(slot: *mut B, task: TaskPtr) -> Poll<()>;
+    unsafe fn advance(slot: *mut B, task: RunningTask) -> Poll<()>;
 }
 
 /// Calls a closure.
@@ -37,7 +39,7 @@ impl<F: FnOnce() -> T, T> Run<F> for Call {
     type Output = T;
 
     #[inline]
-    unsafe fn advance(slot: *mut F, _: TaskPtr) -> Poll<()> {
+    unsafe fn advance(slot: *mut F, _: RunningTask) -> Poll<()> {
         // SAFETY: the caller's promise; the closure has left the slot before the result comes.
         unsafe { slot.cast::<Outcome<T>>().write(Ok(slot.read()())) };
         Poll::Ready(())
@@ -50,7 +52,7 @@ pub(super) struct CallFallible;
 impl<F: FnOnce() -> Outcome<T>, T> Run<F> for CallFallible {
     type Output = T;
 
-    unsafe fn advance(slot: *mut F, _: TaskPtr) -> Poll<()> {
+    unsafe fn advance(slot: *mut F, _: RunningTask) -> Poll<()> {
         // SAFETY: as for `Call`.
         unsafe { slot.cast::<Outcome<T>>().write(slot.read()()) };
         Poll::Ready(())
@@ -64,27 +66,28 @@ impl<F: Future> Run<F> for PollFuture {
     type Output = F::Output;
 
     #[inline]
-    unsafe fn advance(slot: *mut F, task: TaskPtr) -> Poll<()> {
+    unsafe fn advance(slot: *mut F, task: RunningTask) -> Poll<()> {
         /// Ends a future's last poll, and then drops it, which may wait.
-        struct Finish<F>(*mut F, TaskPtr);
+        struct Finish<F>(*mut F, RunningTask);
 
         impl<F> Drop for Finish<F> {
             fn drop(&mut self) {
-                self.1.ambient.replace(Flag::InPoll, false);
+                self.1.ambient().replace(Flag::InPoll, false);
                 // SAFETY: the future is dropped once, and is not polled again.
                 unsafe { self.0.drop_in_place() }
             }
         }
 
         let finish = Finish(slot, task);
-        task.subject.set(Subject::FUTURE);
-        task.ambient.replace(Flag::InPoll, true);
+        task.wait_reason.set(WaitReason::FUTURE);
+        task.ambient().replace(Flag::InPoll, true);
         // SAFETY: the task is running, and a record does not move.
-        let (waker, pinned) = unsafe { (waker::polling(task), Pin::new_unchecked(&mut *slot)) };
+        let (waker, pinned) =
+            unsafe { (waker::borrowed(task, Action::Poll), Pin::new_unchecked(&mut *slot)) };
         let Poll::Ready(output) = pinned.poll(&mut Context::from_waker(&waker)) else {
             mem::forget(finish);
-            task.ambient.replace(Flag::InPoll, false);
-            check_no_frame_is_open(&task.ambient);
+            task.ambient().replace(Flag::InPoll, false);
+            check_no_frame_is_open(task.ambient());
             return Poll::Pending;
         };
         drop(finish);
@@ -108,8 +111,7 @@ union Slot<B, T> {
     result: ManuallyDrop<Outcome<T>>,
 }
 
-/// Makes a record with two references, with a copy of the body. It is leaked unless the task is
-/// submitted.
+/// Makes a task with a copy of the body, and the reference for its handle.
 ///
 /// # Safety
 /// The caller forgets the original.
@@ -118,19 +120,20 @@ pub(super) unsafe fn create<R: Run<B>, B>(
     body: &B,
     kind: Kind,
     site: &'static Location<'static>,
-) -> TaskPtr {
+) -> (OwnedTask, TaskRef) {
     let record = allocate_record::<Record<R, B>>().as_ptr();
     // SAFETY: the memory is ours, and fits a record.
     unsafe {
         (&raw mut (*record).header).write(Header::new(&Record::<R, B>::VTABLE, kind, site));
         (&raw mut (*record).slot).cast::<B>().copy_from_nonoverlapping(body, 1);
-        TaskPtr::from_raw(record.cast())
+        let task = TaskView::from_raw(record.cast());
+        (task.assume_owned(), task.assume_ref())
     }
 }
 
 /// Where the result of `task` is, if it has one of type `T`.
 #[inline]
-pub(super) fn result_slot<T>(task: TaskPtr) -> *mut Outcome<T> {
+pub(super) fn result_slot<T>(task: &TaskView) -> *mut Outcome<T> {
     task.as_raw().wrapping_byte_add(task.vtable.slot_offset).cast()
 }
 
@@ -145,10 +148,10 @@ impl<R: Run<B>, B> Record<R, B> {
     ///
     /// # Safety
     /// The caller owns `task`, whose record is a `Self`.
-    unsafe fn run(task: TaskPtr) -> Switch {
+    unsafe fn run(task: RunningTask) -> Switch {
         let result = task.as_raw().wrapping_byte_add(Self::VTABLE.slot_offset);
         let (body, result) = (result.cast::<B>(), result.cast::<Outcome<R::Output>>());
-        if matches!(task.stage.get(), Stage::Unstarted | Stage::Started) {
+        if matches!(task.stage().get(), Stage::Unstarted | Stage::Started) {
             // SAFETY: the stage says that the slot holds the body, which each path consumes.
             let advanced = panic::catch_unwind(AssertUnwindSafe(|| unsafe {
                 if let Some(refusal) = task.refusal() {
@@ -156,7 +159,7 @@ impl<R: Run<B>, B> Record<R, B> {
                     write_error(result, refusal.into());
                     return Poll::Ready(());
                 }
-                task.stage.set(Stage::Started);
+                task.stage().set(Stage::Started);
                 R::advance(body, task)
             }));
             match advanced {
@@ -167,16 +170,17 @@ impl<R: Run<B>, B> Record<R, B> {
                 // SAFETY: the body is gone, and no result was written.
                 Err(payload) => unsafe { write_panic(task, result, payload) },
             }
-            task.stage.set(Stage::Result);
+            task.stage().set(Stage::Result);
         }
         if !task.has_handle() {
-            // SAFETY: there is a result, and no handle to claim it.
-            contain_panic(|| unsafe { discard_result::<R::Output>(task) });
+            task.stage().set(Stage::Empty);
+            // SAFETY: there was a result, and no handle to claim it.
+            contain_panic(|| unsafe { discard_result::<R::Output>(&task) });
         }
-        if let Some(extras) = task.extras() {
-            local::destroy(&extras.locals, &task.ambient);
+        if let Some(locals) = task.locals_if_any() {
+            local::destroy(locals, task.ambient());
         }
-        check_no_frame_is_open(&task.ambient);
+        check_no_frame_is_open(task.ambient());
         Switch::Ended
     }
 }
@@ -195,8 +199,8 @@ unsafe fn write_error<T>(slot: *mut Outcome<T>, error: JoinError) {
 /// # Safety
 /// As for `write_error`.
 #[cold]
-unsafe fn write_panic<T>(task: TaskPtr, slot: *mut Outcome<T>, payload: Box<dyn Any + Send>) {
-    Worker::current().inspect(|worker| worker.note_panic(task));
+unsafe fn write_panic<T>(task: RunningTask, slot: *mut Outcome<T>, payload: Box<dyn Any + Send>) {
+    task.processor().note_panic(task.id());
     // SAFETY: the caller's promise.
     unsafe { write_error(slot, JoinError::panic(payload)) }
 }
@@ -206,8 +210,7 @@ unsafe fn write_panic<T>(task: TaskPtr, slot: *mut Outcome<T>, payload: Box<dyn 
 /// # Safety
 /// The task holds a result of type `T`, which belongs to the caller.
 #[inline]
-pub(super) unsafe fn discard_result<T>(task: TaskPtr) {
-    task.stage.set(Stage::Empty);
+pub(super) unsafe fn discard_result<T>(task: &TaskView) {
     let result = result_slot::<T>(task);
     // SAFETY: the caller's promise.
     unsafe {

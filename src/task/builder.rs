@@ -7,7 +7,7 @@ use super::spawn::{Spawn, launch};
 use super::{Handle, JoinHandle, Scope, ScopedJoinHandle};
 use crate::context::StackSpec;
 use crate::reactor::Deadline;
-use crate::scheduler::{Destination, Extras, Kind, TaskPtr};
+use crate::scheduler::{Destination, Extras, Kind, OwnedTask};
 
 /// The settings for one task.
 ///
@@ -183,12 +183,12 @@ impl Builder {
     }
 
     /// For the spawner of `task`.
-    pub(super) fn apply(self, task: TaskPtr) {
+    pub(super) fn apply(self, task: &OwnedTask) {
         if self.critical {
-            task.make_critical();
+            task.critical().set(true);
         }
         if let Some(deadline) = self.deadline {
-            task.ambient.deadline.set(deadline);
+            task.ambient().deadline.set(deadline);
         }
         if self.name.is_some() || self.stack_size.is_some() || self.deadline.is_some() {
             task.set_extras(Extras::new(self.name, self.stack_size, self.deadline));

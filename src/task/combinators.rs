@@ -7,10 +7,10 @@ use std::task::Poll;
 
 use super::join::End;
 use super::{CancelOnDrop, JoinError, JoinHandle, ScopedJoinHandle, try_scope};
-use crate::scheduler::Subject;
 use crate::support::lock;
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, WaitStrategy, Waiter, WakeupSource, block_as, pend};
+use crate::wait::{
+    Caller, Limit, WaitError, WaitReason, WaitStrategy, Waiter, WakeupSource, block_as, pend,
+};
 
 mod sealed {
     pub trait HasHandle {
@@ -102,8 +102,8 @@ impl<'a> WaitStrategy<'a> for AnyEnd<'_> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::TASKS)
+    fn reason(&self) -> Option<WaitReason> {
+        Some(super::join::ANY_END.numbered(0))
     }
 }
 

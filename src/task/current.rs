@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::time::Instant;
 
 use super::CancelReason;
-use crate::scheduler::{TaskRef, Worker, current_task};
+use crate::scheduler::{RunningTask, TaskRef, Worker};
 use crate::wait::Caller;
 
 /// The task or blocking job that is calling, or `None` on a plain thread.
@@ -21,12 +21,12 @@ use crate::wait::Caller;
 /// assert!(task::current().is_none());
 /// ```
 pub fn current() -> Option<Task> {
-    current_task().map(|task| Task(task.to_ref()))
+    RunningTask::current().map(|task| Task(task.to_ref()))
 }
 
 /// Why the calling task is cancelled, if it is. A [`shield`](crate::shield) does not hide this.
 pub fn cancel_reason() -> Option<CancelReason> {
-    current_task()?.notice_cancellation()
+    RunningTask::current()?.notice_cancellation()
 }
 
 /// The caller's ambient deadline, for passing on to a service that it calls.
@@ -37,7 +37,7 @@ pub fn deadline() -> Option<Instant> {
 /// Which of its processor's workers is calling, from zero, or `None` on a plain thread.
 #[inline]
 pub fn worker_index() -> Option<usize> {
-    Worker::current().map(Worker::index)
+    Worker::with(|worker| worker.index().into())
 }
 
 /// Identifies a task. Two are equal if they refer to the same task.

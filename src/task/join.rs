@@ -4,10 +4,14 @@
 
 use std::task::Poll;
 
-use crate::scheduler::Subject;
-use crate::scheduler::{JoinerKey, TaskGroup, TaskPtr, TaskRef, Worker, current_task};
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Limit, SpansLeft, WaitStrategy, Waiter, WakeupSource, block_as};
+use crate::scheduler::{self, JoinerKey, RunningTask, TaskGroup, TaskRef, TaskView};
+use crate::wait::{
+    Caller, Limit, Object, SpansLeft, WaitError, WaitKind, WaitReason, WaitStrategy, Waiter,
+    WakeupSource, block_as,
+};
+
+pub(super) static END: WaitKind = WaitKind::new("task", Object::Task);
+pub(super) static ANY_END: WaitKind = WaitKind::new("one of several tasks", Object::None);
 
 /// Waits for a task to end. If it has not started and is queued here, it runs at once.
 #[inline]
@@ -17,18 +21,16 @@ pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> 
         _ if end.task.is_complete() => return Ok(()),
         entered => entered?,
     };
-    run_in_place(**end.task);
+    run_in_place(end.task);
     if end.task.is_complete() { Ok(()) } else { sleep_until_end(caller, end, limit) }
 }
 
 #[inline(always)]
-pub(super) fn run_in_place(task: TaskPtr) {
+pub(super) fn run_in_place(task: &TaskView) {
     let caller = Caller::current();
     caller.assert_may_switch();
     let _spans = caller.is_task().then(SpansLeft::new);
-    if let Some(worker) = Worker::current() {
-        worker.run_in_place(task);
-    }
+    scheduler::run_in_place(task);
 }
 
 #[inline(never)]
@@ -39,7 +41,9 @@ fn sleep_until_end(caller: Caller, end: End<'_>, limit: Limit) -> Result<(), Wai
 /// For an owner that is being dropped: waits whatever happens, but not for the caller itself, and
 /// not under a ban.
 pub(super) fn outwait(task: &TaskRef) {
-    if current_task() != Some(**task) && Caller::current().may_wait() {
+    if RunningTask::current().is_none_or(|own| own.id() != task.id())
+        && Caller::current().may_wait()
+    {
         let _ = wait_for_end(End::of(task), Limit::NONE);
     }
 }
@@ -47,7 +51,7 @@ pub(super) fn outwait(task: &TaskRef) {
 /// Waits until no member of `group` is left but the caller, the newest first.
 pub(super) fn wait_for_group(group: &TaskGroup, limit: Limit) -> Result<(), WaitError> {
     Caller::current().assert_may_wait();
-    while let Some(task) = group.newest_unfinished(current_task()) {
+    while let Some(task) = group.newest_unfinished(RunningTask::current()) {
         wait_for_end(End::of_member(&task), limit)?;
     }
     Ok(())
@@ -98,7 +102,7 @@ impl<'a> WaitStrategy<'a> for End<'_> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::task(**self.task))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(END.numbered(self.task.id()))
     }
 }

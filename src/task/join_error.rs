@@ -12,9 +12,9 @@ use std::{fmt, io};
 
 use super::CancelReason;
 use crate::reactor::Deadline;
-use crate::scheduler::{Refusal, TaskPtr, Worker};
+use crate::scheduler::{Refusal, TaskView, Worker};
 use crate::support::{lock, warn};
-use crate::wait::exports::WaitError;
+use crate::wait::WaitError;
 
 /// Why a join gave no result.
 ///
@@ -123,13 +123,14 @@ impl JoinError {
     /// For an error that nobody will see. A task that the runtime itself gave up on must not
     /// vanish silently, but an overloaded program must not spend its time on logging either.
     #[cold]
-    pub(super) fn report_if_lost(&self, task: TaskPtr) {
+    pub(super) fn report_if_lost(&self, task: &TaskView) {
         // Relaxed: they guard no data, and a race costs one extra line.
         static LOST: AtomicU64 = AtomicU64::new(0);
         static QUIET_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-        if let Some(worker) = Worker::current().filter(|_| self.is_panic()) {
-            worker.note_lost_panic(task, || format!("nobody joined {}, and {self}", task.label()));
+        if self.is_panic() {
+            let describe = || format!("nobody joined {}, and {self}", task.label());
+            Worker::with(|worker| worker.processor().note_lost_panic(task.id(), describe));
         }
         if !matches!(self.0, Cause::OutOfStacks(_) | Cause::Cancelled(CancelReason::Overload)) {
             return;

@@ -8,11 +8,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::body::{Outcome, discard_result, result_slot};
-use super::join::{End, wait_for_end};
+use super::join::{END, End, wait_for_end};
 use super::{CancelOnDrop, CancelReason, CancelToken, JoinError, Task};
-use crate::scheduler::{Stage, TaskPtr, TaskRef, Worker};
-use crate::wait::exports::WaitError;
-use crate::wait::{Limit, pend, poll_budget};
+use crate::scheduler::{TaskRef, TaskView, Worker};
+use crate::wait::{Limit, WaitError, pend, poll_step};
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
 ///
@@ -40,9 +39,8 @@ impl<T> JoinHandle<T> {
     /// # Safety
     /// `task` is new, and its result is a `T`. No other handle is made for it.
     #[inline]
-    pub(super) unsafe fn new(task: TaskPtr) -> Self {
-        // SAFETY: a new record has a reference for its handle.
-        Self { task: ManuallyDrop::new(unsafe { TaskRef::adopt(task) }), _result: PhantomData }
+    pub(super) unsafe fn new(task: TaskRef) -> Self {
+        Self { task: ManuallyDrop::new(task), _result: PhantomData }
     }
 
     #[inline]
@@ -115,12 +113,14 @@ impl<T> JoinHandle<T> {
     /// If the task has not ended, or the result has been taken.
     #[inline]
     pub(super) fn take_result(&mut self) -> Outcome<T> {
-        assert!(
-            self.task.is_complete() && self.task.stage.replace(Stage::Empty) == Stage::Result,
-            "a JoinHandle was used after it had given its result",
-        );
-        // SAFETY: the task is complete, so the result is the handle's (record rule 2).
-        unsafe { result_slot(**self.task).read() }
+        // SAFETY: we have the handle to ourselves, and read the result only if it is there.
+        unsafe {
+            assert!(
+                self.task.claim_result(),
+                "a JoinHandle was used after it had given its result"
+            );
+            result_slot(&self.task).read()
+        }
     }
 }
 
@@ -129,14 +129,17 @@ impl<T> Future for JoinHandle<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if self.task.is_complete() {
-            ready!(poll_budget(cx));
-        } else if !self.task.set_joiner(cx.waker()) {
-            if let Some(worker) = Worker::current() {
-                worker.await_child(**self.task);
+        let has_ended = self.task.is_complete();
+        let poll = |task: &mut &TaskView, cx: &mut Context<'_>| {
+            if has_ended || task.set_joiner(cx.waker()) {
+                return Poll::Ready(());
             }
-            return Poll::Pending;
-        }
+            Worker::with(|worker| worker.await_child(task));
+            Poll::Pending
+        };
+        ready!(poll_step(cx, has_ended, &mut &**self.task, poll, |task| Some(
+            END.numbered(task.id())
+        )));
         Poll::Ready(self.take_result())
     }
 }
@@ -144,13 +147,13 @@ impl<T> Future for JoinHandle<T> {
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let task = unsafe { ManuallyDrop::take(&mut self.task) };
-        if let Some(task) = task.detach()
-            && task.stage.get() == Stage::Result
-        {
-            // SAFETY: the task is complete, so the result is the handle's (record rule 2).
-            unsafe { discard_result::<T>(*task) }
+        // SAFETY: the field is not used again, and we have the handle to ourselves.
+        unsafe {
+            if let Some(task) = ManuallyDrop::take(&mut self.task).detach()
+                && task.claim_result()
+            {
+                discard_result::<T>(&task);
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem, ptr};
 
-use crate::scheduler::{Ambient, Locals, TaskPtr, current_task};
+use crate::scheduler::{Ambient, Locals, OwnedTask, RunningTask};
 use crate::support::contain_panic;
 use crate::wait::{Caller, in_frame};
 
@@ -95,27 +95,27 @@ fn with_locals<R>(f: impl FnOnce(&mut Locals) -> R) -> R {
         let _ = AT_THREAD_EXIT.try_with(|_| ());
         OF_THREAD.with(|locals| f(&mut locals.borrow_mut()))
     }
-    match current_task() {
-        Some(task) => f(&mut task.extras_or_default().locals.borrow_mut()),
+    match RunningTask::current() {
+        Some(task) => f(&mut task.locals().borrow_mut()),
         None => of_thread(f),
     }
 }
 
 /// For the spawner of `child`.
 #[inline]
-pub(super) fn inherit(child: TaskPtr) {
+pub(super) fn inherit(child: &OwnedTask) {
     #[inline(never)]
-    fn pass_on(parent: Option<TaskPtr>, child: TaskPtr) {
+    fn pass_on(parent: Option<RunningTask>, child: &OwnedTask) {
         let values = |locals: &RefCell<Locals>| locals.borrow().inherited.clone();
         let inherited = match parent {
-            Some(parent) => parent.extras().and_then(|extras| values(&extras.locals)),
+            Some(parent) => parent.locals_if_any().and_then(values),
             None => OF_THREAD.with(|locals| values(locals)),
         };
         if inherited.is_some() {
-            child.extras_or_default().locals.borrow_mut().inherited = inherited;
+            child.locals().borrow_mut().inherited = inherited;
         }
     }
-    let parent = current_task();
+    let parent = RunningTask::current();
     if parent.is_none_or(|parent| parent.extras().is_some()) {
         pass_on(parent, child);
     }

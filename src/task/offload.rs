@@ -6,8 +6,7 @@ use std::io;
 
 use super::spawn::spawn_system_call;
 use super::{deadline, worker_index};
-use crate::wait::exports::shield;
-use crate::wait::{Caller, Effect};
+use crate::wait::{Caller, Effect, shield};
 
 /// For a call that may be given up. Its result is then dropped on the pool, or by the caller.
 pub(crate) fn query<T: Send + 'static>(

@@ -90,7 +90,7 @@ impl TaskProcessor {
         // Before the launch, because nothing may unwind between it and the end of the wait.
         Caller::enter_uninterruptibly().assert_may_switch();
         // SAFETY: the bounds above, and the task ends before this call does.
-        let mut task = unsafe { launch!(spawn, Call, f, |task| task.make_critical()) };
+        let mut task = unsafe { launch!(spawn, Call, f, |task| task.critical().set(true)) };
         without_unwinding(|| _ = wait_for_end(End::of(task.record()), Limit::NONE));
         match task.take_result() {
             Ok(output) => output,

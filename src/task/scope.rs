@@ -14,8 +14,7 @@ use super::spawn::{Spawn, launch};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle, Task};
 use crate::scheduler::{Flag, Kind, Membership, TaskGroup};
 use crate::support::without_unwinding;
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Deadline, Limit, in_frame};
+use crate::wait::{Caller, Deadline, Limit, WaitError, in_frame};
 
 /// Runs `f` with a scope whose children may borrow from the caller, and then waits for them all.
 /// The signature and the rules are those of [`std::thread::scope`].
@@ -83,7 +82,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Only `body` and the children spawn in this scope, and `'scope` outlasts this call.
     #[track_caller]
     pub(super) unsafe fn enclose<T>(&self, body: impl FnOnce() -> T) -> T {
-        let owner = Caller::current().record().filter(|task| !task.ambient.has(Flag::Shielded));
+        let owner = Caller::current().record().filter(|task| !task.ambient().has(Flag::Shielded));
         owner.inspect(|owner| owner.adopt_group(&self.children));
         let result = panic::catch_unwind(AssertUnwindSafe(|| in_frame(body)));
         without_unwinding(|| _ = wait_for_group(&self.children, Limit::NONE));
@@ -125,9 +124,11 @@ impl<'scope> Scope<'scope, '_> {
         // `enclose` waits until it has dropped its body, and its result unless the handle does.
         let handle = unsafe {
             launch!(spawn, CallFallible, body, |child| {
-                child.make_critical();
-                child.ambient.deadline.set(child.ambient.deadline.get().min(deadline));
-                self.children.cancel_reason().inspect(|&reason| child.start_cancelled(reason));
+                child.critical().set(true);
+                child.ambient().deadline.set(child.ambient().deadline.get().min(deadline));
+                if let Some(reason) = self.children.cancel_reason() {
+                    child.cancel_unstarted(reason);
+                }
             })
         };
         self.children.add(handle.record());

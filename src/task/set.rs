@@ -9,10 +9,10 @@ use std::task::{Poll, Wake};
 
 use super::join::{outwait, run_in_place};
 use super::{CancelReason, CancelToken, JoinError, JoinHandle};
-use crate::scheduler::Subject;
 use crate::support::{Shrink, Slots};
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Effect, Limit, WaitList, WaitStrategy, Waiter, block_as, pend};
+use crate::wait::{
+    Caller, Effect, Limit, WaitError, WaitList, WaitReason, WaitStrategy, Waiter, block_as, pend,
+};
 
 /// Owns tasks, and gives their results in the order in which they end.
 ///
@@ -106,7 +106,7 @@ impl<T> TaskSet<T> {
         let caller = entered?;
         // As a join does, so that recursion through sets runs depth first.
         if let Some(handle) = self.fresh.pop().and_then(|key| self.handles.get(key)) {
-            run_in_place(**handle.record());
+            run_in_place(handle.record());
         }
         let key = block_as(caller, NextEnded(&self.ended), Limit::AMBIENT)?;
         Ok(Some(self.take_result(key)))
@@ -173,8 +173,8 @@ impl<'a> WaitStrategy<'a> for NextEnded<'a> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::TASKS)
+    fn reason(&self) -> Option<WaitReason> {
+        Some(super::join::ANY_END.numbered(0))
     }
 }
 

@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::body::{self, Call, PollFuture, Run};
 use super::{Builder, JoinHandle, local};
-use crate::scheduler::{Destination, Kind, TaskPtr, Worker};
+use crate::scheduler::{Destination, Kind, OwnedTask, RunningTask};
 
 /// Spawns `$body` as `$spawn` says, and gives its handle. The safety contract is that of
 /// [`Spawn::submit`]. A macro, because in a debug build each function that a body is passed through
@@ -15,9 +15,9 @@ macro_rules! launch {
     };
     ($spawn:expr, $run:ty, $body:ident, $prepare:expr) => {{
         let mut spawn = $spawn;
-        let handle = spawn.create::<$run, _>(&$body);
+        let (task, handle) = spawn.create::<$run, _>(&$body);
         std::mem::forget($body);
-        spawn.submit(**handle.record(), $prepare);
+        spawn.submit(task, $prepare);
         handle
     }};
 }
@@ -176,7 +176,7 @@ impl Spawn<'_> {
     #[inline]
     #[track_caller]
     pub(super) fn local() -> Self {
-        let in_task = Worker::current().is_some_and(|worker| worker.task().is_some());
+        let in_task = RunningTask::on_worker().is_some();
         assert!(in_task, "spawn_local must be called from a task on a worker");
         Self::of(Kind::Local)
     }
@@ -186,7 +186,10 @@ impl Spawn<'_> {
     /// # Safety
     /// The caller forgets the original.
     #[inline]
-    pub(super) unsafe fn create<R: Run<B>, B>(&mut self, body: &B) -> JoinHandle<R::Output> {
+    pub(super) unsafe fn create<R: Run<B>, B>(
+        &mut self,
+        body: &B,
+    ) -> (OwnedTask, JoinHandle<R::Output>) {
         if self.kind == Kind::Blocking {
             self.keep_in_simulation();
         }
@@ -195,7 +198,10 @@ impl Spawn<'_> {
             self.make_room(carried);
         }
         // SAFETY: the caller's promise, and the task's result is an `R::Output`.
-        unsafe { JoinHandle::new(body::create::<R, B>(body, self.kind, self.site)) }
+        unsafe {
+            let (task, reference) = body::create::<R, B>(body, self.kind, self.site);
+            (task, JoinHandle::new(reference))
+        }
     }
 
     /// Shows a new task to `prepare`, and hands it to its processor.
@@ -204,13 +210,13 @@ impl Spawn<'_> {
     /// The body and its result are `Send`, unless the task is local. What they borrow outlives
     /// the task.
     #[inline]
-    pub(super) unsafe fn submit(self, task: TaskPtr, prepare: impl FnOnce(TaskPtr)) {
+    pub(super) unsafe fn submit(self, task: OwnedTask, prepare: impl FnOnce(&OwnedTask)) {
         if let Some(settings) = self.settings {
-            settings.apply(task);
+            settings.apply(&task);
         }
-        local::inherit(task);
-        prepare(task);
-        task.submit(self.destination);
+        local::inherit(&task);
+        prepare(&task);
+        self.destination.submit(task);
     }
 
     /// A simulation has no other thread, so its jobs are tasks, with the stack that a thread has.
@@ -224,7 +230,7 @@ impl Spawn<'_> {
     /// A debug build copies a large value at each call on its way, which the user cannot see.
     #[cold]
     fn make_room(&mut self, carried: usize) {
-        let (default, copies) = (self.destination.stack_size(), 8 * carried);
+        let (default, copies) = (self.destination.resolve().config.stack.size, 8 * carried);
         if copies > default / 4 {
             self.settings.get_or_insert_default().enlarge_stack(default, copies);
         }

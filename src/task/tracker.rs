@@ -10,9 +10,8 @@ use std::time::Duration;
 
 use super::join::{End, wait_for_group};
 use super::{CancelReason, JoinHandle};
-use crate::scheduler::{Membership, TaskGroup, current_task};
-use crate::wait::exports::WaitError;
-use crate::wait::{Caller, Deadline, Limit, pend};
+use crate::scheduler::{Membership, RunningTask, TaskGroup};
+use crate::wait::{Caller, Deadline, Limit, WaitError, pend};
 
 /// Keeps track of tasks whose results nobody needs, such as a server's connections, so that they
 /// can be stopped together. It is userver's `BackgroundTaskStorage`.
@@ -108,7 +107,7 @@ impl TaskTracker {
     /// The twin of [`wait`](Self::wait). Dropping it leaves the tasks alone.
     pub async fn wait_async(&self) {
         loop {
-            let Some(task) = self.group().newest_unfinished(current_task()) else {
+            let Some(task) = self.group().newest_unfinished(RunningTask::current()) else {
                 return;
             };
             pend(End::of_member(&task)).await;

@@ -8,13 +8,12 @@ use std::sync::{Arc, Mutex};
 use crate::context::StackSpec;
 use crate::diagnostics::Dump;
 use crate::reactor::Deadline;
-use crate::scheduler::Processor;
 use crate::scheduler::simulation::{self, Ending};
+use crate::scheduler::{Processor, inspect};
 use crate::support::lock;
 use crate::sync::channel;
 use crate::task::{Builder, JoinError, ProcessorBuilder, TaskProcessor};
-use crate::wait::Caller;
-use crate::wait::exports::shield;
+use crate::wait::{Caller, shield};
 
 const SEED_VARIABLE: &str = "FIBRANT_SEED";
 
@@ -119,7 +118,9 @@ impl Simulation {
             max_steps,
             switch_everywhere: self.switch_everywhere,
             on_end: Box::new(move |processor, ending| {
-                _ = report.try_send(describe_stall(processor, ending, max_steps));
+                let stall = describe_stall(&processor.to_arc(), ending, max_steps);
+                inspect::unregister(processor);
+                _ = report.try_send(stall);
             }),
             panics: Mutex::default(),
             now: AtomicU64::new(Deadline::real_now().as_nanos()),

@@ -1,11 +1,12 @@
 //! Ticks at a fixed rate.
 
+#![forbid(unsafe_code)]
+
 use std::time::{Duration, Instant};
 
 use super::now;
 use super::sleep::{sleep_to, sleep_to_async};
-use crate::wait::Deadline;
-use crate::wait::exports::WaitError;
+use crate::wait::{Deadline, WaitError};
 
 /// Ticks at once, and then every `period`.
 ///

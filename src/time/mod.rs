@@ -1,17 +1,16 @@
 //! Sleeping, intervals, and timeouts for futures. A timer never fires early, and on an idle worker
 //! is at most about a millisecond late.
 
-#![forbid(unsafe_code)]
-
 mod interval;
 mod sleep;
+mod sleep_future;
 
 use std::time::Instant;
 
 pub use interval::{Interval, interval, interval_at};
 pub use sleep::{sleep, sleep_async, sleep_until, sleep_until_async, timeout_async};
 
-pub use crate::wait::exports::Sleep;
+pub use sleep_future::Sleep;
 
 pub(crate) use sleep::timeout_at;
 

@@ -1,14 +1,15 @@
 //! Waiting for time to pass.
 
+#![forbid(unsafe_code)]
+
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use super::Sleep;
-use crate::scheduler::Subject;
-use crate::wait::exports::WaitError;
+use super::sleep_future::{Sleep, TIMER};
 use crate::wait::{
-    Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, coarse_now, fresh_now,
+    Deadline, Limit, WaitError, WaitReason, WaitStrategy, Waiter, WakeupSource, block, coarse_now,
+    fresh_now,
 };
 
 /// Waits for at least `duration`. One that is too long to represent is for ever.
@@ -60,8 +61,8 @@ impl<'a> WaitStrategy<'a> for Until {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::TIMER)
+    fn reason(&self) -> Option<WaitReason> {
+        Some(TIMER.numbered(0))
     }
 }
 

@@ -4,18 +4,18 @@
 //! another task's frames, so each frame between the switch and the caller would cost a miss.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::thread;
+use std::time::Duration;
 
-use super::exports::WaitError;
 use super::node::Node;
 use super::signal::{Signal, thread_unparker};
 use super::spans::SpansLeft;
 use super::strategy::Wakee;
-use super::thread_spin::spin_until;
-use super::{Caller, Deadline, Effect, WaitStrategy, Waiter, WakeupSource};
-use crate::reactor::Timer;
-use crate::scheduler::{Subject, Switch, TaskPtr, Worker, waker};
+use super::{Caller, Deadline, Effect, WaitError, WaitStrategy, Waiter, WakeupSource, coarse_now};
+use crate::reactor::{Reactor, Timer};
+use crate::scheduler::{RunningTask, SpinPolicy, WaitReason, Worker, waker};
 
 /// What may end a wait before its strategy does.
 #[derive(Clone, Copy)]
@@ -76,16 +76,18 @@ pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
         if let Poll::Ready(output) = strategy.setup_wakeups(&waiter) {
             return Ok(output);
         }
-        let sleep = Sleep::new(caller, &waiter, limit);
+        let parking = Parking::new(caller, &waiter, limit);
         let woken_by = match caller.task() {
             Some(task) => {
-                strategy.subject().inspect(|&subject| task.subject.set(subject));
-                let source = sleep.as_task(task);
+                if let Some(reason) = strategy.reason() {
+                    task.wait_reason.set(reason);
+                }
+                let source = parking.as_task(task);
                 // This may be an async task's poll, which goes on to wait for something else.
-                task.subject.set(Subject::FUTURE);
+                task.wait_reason.set(WaitReason::FUTURE);
                 source
             }
-            None => sleep.as_thread(),
+            None => parking.as_thread(),
         };
         let mut source = if node.unlink() { WakeupSource::Notified } else { woken_by };
         if let Some(signal) = waiter.signal.get() {
@@ -108,10 +110,10 @@ pub(crate) fn block_as<'a, S: WaitStrategy<'a>>(
     }
 }
 
-/// One sleep of a wait. Being unparked means nothing by itself: the sleeper looks at each source
+/// One sleep of a wait. Being unparked means nothing by itself: the caller looks at each source
 /// again, so a wake-up that is left over from an earlier wait does no harm.
 #[derive(Clone, Copy)]
-struct Sleep<'w> {
+struct Parking<'w> {
     caller: Caller,
     node: &'w Node,
     signal: Option<&'w Signal>,
@@ -119,7 +121,7 @@ struct Sleep<'w> {
     cancellable: bool,
 }
 
-impl<'w> Sleep<'w> {
+impl<'w> Parking<'w> {
     #[inline(always)]
     fn new(caller: Caller, waiter: &'w Waiter<'_>, limit: Limit) -> Self {
         let ambient =
@@ -144,38 +146,38 @@ impl<'w> Sleep<'w> {
     }
 
     #[inline(always)]
-    fn as_task(self, task: TaskPtr) -> WakeupSource {
-        if Worker::current().is_some_and(Worker::may_linger) && self.linger() {
+    fn as_task(self, task: RunningTask) -> WakeupSource {
+        if Worker::with(|worker| worker.may_spin_in_wait()) == Some(true) && self.spin() {
             return WakeupSource::Notified;
         }
-        // Before the sources are looked at, since a subscriber may itself wait.
         let _spans = SpansLeft::new();
         if self.deadline == Deadline::NEVER {
             return self.park(task, || false);
         }
         let timer = pin!(Timer::new());
-        if let Some(worker) = Worker::current() {
-            if self.deadline <= worker.now() {
-                return self.interrupted();
-            }
-            // SAFETY: the timer is dropped with this frame, and its queue clones what it wakes.
-            let unparker = unsafe { waker::lent_unparking(task) };
-            // The reactor lasts as long as the processor, even if the task moves.
-            timer.as_ref().arm(&**worker.reactor(), self.deadline, unparker);
+        if self.deadline <= coarse_now() {
+            return self.interrupted();
         }
+        Worker::with(|worker| {
+            // SAFETY: the timer is dropped with this frame, and its queue clones what it wakes. A
+            // reactor lasts as long as its processor, and so as this task, even if that moves.
+            let (unparker, reactor): (_, &Reactor) =
+                unsafe { (waker::lent_unparker(task), &*Arc::as_ptr(worker.ticker().reactor())) };
+            timer.as_ref().arm(reactor, self.deadline, unparker)
+        });
         self.park(task, || !timer.is_pending())
     }
 
     #[inline(always)]
-    fn park(self, task: TaskPtr, timed_out: impl Fn() -> bool) -> WakeupSource {
+    fn park(self, task: RunningTask, timed_out: impl Fn() -> bool) -> WakeupSource {
         if self.is_cancelled() {
             return self.interrupted();
         }
         // A future that wakes itself is asking for the others to run.
-        let why = if self.is_signalled() { Switch::Yielded } else { Switch::Parked };
+        let parks = !self.is_signalled();
         while !self.node.is_notified() {
             // SAFETY: the task is the one that is running.
-            unsafe { task.suspend(why) };
+            unsafe { task.suspend(parks) };
             if self.node.is_notified() || self.is_signalled() {
                 break;
             }
@@ -186,38 +188,38 @@ impl<'w> Sleep<'w> {
         WakeupSource::Notified
     }
 
-    /// Watches the node for a moment instead of parking, which spares a notifier on another core
+    /// Spins on the node for a moment instead of parking, which spares a notifier on another core
     /// most of the cache lines that a wake-up moves. Says whether the notification came.
     #[inline(never)]
-    fn linger(self) -> bool {
-        if let Some(worker) = Worker::current() {
-            self.node.while_watched(|| worker.linger(|| self.node.is_notified()));
-        }
-        self.node.is_notified()
+    fn spin(self) -> bool {
+        let is_notified = || self.node.is_notified();
+        Worker::with(|worker| self.node.while_spinning(|| worker.spin_in_wait(is_notified)));
+        is_notified()
     }
 
     #[inline(never)]
     fn as_thread(self) -> WakeupSource {
-        if self.cancellable
-            && let Some(job) = self.caller.record()
-        {
+        thread_local!(static SPIN: SpinPolicy = SpinPolicy::default());
+        if let Some(job) = self.caller.record().filter(|_| self.cancellable) {
             job.wake_on_cancel(&thread_unparker());
         }
-        if !self.deadline.is_reached() {
-            spin_until(|| self.node.is_notified() || self.is_signalled() || self.is_cancelled());
-        }
+        let is_woken = || self.node.is_notified() || self.is_signalled();
+        // Waking a thread takes tens of microseconds, and a task's answer often comes sooner.
+        let spin = |policy: &SpinPolicy| policy.spin_until(|| is_woken() || self.is_cancelled());
+        let sleeps = !self.deadline.is_reached() && !SPIN.with(spin);
+        let start = sleeps.then(Deadline::now);
         loop {
             let remaining = self.deadline.remaining();
             if remaining.is_some_and(|left| left.is_zero()) || self.is_cancelled() {
                 return self.interrupted();
             }
-            if self.node.is_notified() || self.is_signalled() {
+            if is_woken() {
+                if let Some(start) = start {
+                    SPIN.with(|policy| policy.record_sleep(Deadline::now().since(start)));
+                }
                 return WakeupSource::Notified;
             }
-            match remaining {
-                Some(left) => thread::park_timeout(left),
-                None => thread::park(),
-            }
+            thread::park_timeout(remaining.unwrap_or(Duration::MAX));
         }
     }
 

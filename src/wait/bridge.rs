@@ -5,10 +5,11 @@
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use super::exports::WaitError;
 use super::frame::with_flag;
-use super::{Caller, Effect, Limit, WaitStrategy, Waiter, block_as, block_uninterruptibly};
-use crate::scheduler::{Flag, Subject};
+use super::{
+    Caller, Effect, Limit, WaitError, WaitStrategy, Waiter, block_as, block_uninterruptibly,
+};
+use crate::scheduler::{Flag, WaitReason};
 
 /// Awaits `future` from blocking-looking code. The future stays on the caller's stack, so it need
 /// not be `Send` or `'static`. Its polls [must not wait](crate::allow_waits).
@@ -85,13 +86,13 @@ impl<'a, F: Future> WaitStrategy<'a> for Polling<'_, F> {
     #[inline(never)]
     fn setup_wakeups(&mut self, waiter: &Waiter<'a>) -> Poll<F::Output> {
         // Unless it turns out to be one of ours.
-        Subject::clear_notes();
+        WaitReason::clear_notes();
         let mut context = Context::from_waker(waiter.waker());
         with_flag(Flag::InPoll, true, || self.0.as_mut().poll(&mut context))
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
+    fn reason(&self) -> Option<WaitReason> {
         None
     }
 }

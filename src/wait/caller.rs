@@ -4,13 +4,10 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::{future, io, mem, ptr, thread};
 
-use super::exports::WaitError;
 use super::spans::SpansLeft;
-use super::{Deadline, signal};
+use super::{Deadline, WaitError, signal};
 use crate::reactor::Reactor;
-use crate::scheduler::{
-    Ambient, Flag, Processor, Switch, TaskPtr, Worker, current_job, simulation, waker,
-};
+use crate::scheduler::{Ambient, Flag, Processor, RunningTask, Worker, switches_everywhere, waker};
 
 /// How many deliveries in a row succeed under an interruption. It is far more than a reply takes,
 /// and only there to stop a stream that never has to wait.
@@ -30,27 +27,26 @@ pub(crate) enum Effect {
 /// A task on its stack, or else a plain thread. It is not `Send`, and is used only within the
 /// call that made it.
 #[derive(Clone, Copy)]
-pub(crate) struct Caller(Option<TaskPtr>);
+pub(crate) struct Caller(Option<RunningTask>);
 
 impl Caller {
     #[inline(always)]
     pub(crate) fn current() -> Self {
-        Self(Worker::current().and_then(Worker::task))
+        Self(RunningTask::on_worker())
     }
 
     /// Begins a call that could wait. Panics under a ban, yields if the task's budget is used up,
     /// and fails if the caller's interruption stops a call with this `effect`.
     #[inline(always)]
     pub(crate) fn enter(effect: Effect) -> Result<Self, WaitError> {
-        if let Some(worker) = Worker::current()
-            && let Some(task) = worker.task()
-            && worker.spend_budget(1)
-            && !task.ambient.bans_waits()
-            && !is_interrupted(worker, task, effect)
-        {
-            return Ok(Self(Some(task)));
+        let goes_on = |worker: &Worker| {
+            let task = worker.task().filter(|_| worker.budget().spend())?;
+            (!task.ambient().bans_waits() && !is_interrupted(worker, task, effect)).then_some(task)
+        };
+        match Worker::with(goes_on).flatten() {
+            None => Self::enter_slowly(effect),
+            task => Ok(Self(task)),
         }
-        Self::enter_slowly(effect)
     }
 
     /// Like `enter`, for a call that is never interrupted.
@@ -75,14 +71,14 @@ impl Caller {
 
     /// Yields if the task's budget is used up.
     pub(super) fn yield_if_due(self) {
-        if let Some(worker) = Worker::current().filter(|w| self.is_task() && !w.spend_budget(0)) {
-            worker.bring_upkeep_forward();
+        if self.is_task() && Worker::with(|worker| worker.budget().is_overdrawn()) == Some(true) {
+            Worker::with(|worker| worker.ticker().tick_soon());
             self.yield_now();
         }
     }
 
     #[inline(always)]
-    pub(crate) fn task(self) -> Option<TaskPtr> {
+    pub(crate) fn task(self) -> Option<RunningTask> {
         self.0
     }
 
@@ -93,8 +89,8 @@ impl Caller {
 
     /// The task, or the blocking job that the thread is running.
     #[inline]
-    pub(crate) fn record(self) -> Option<TaskPtr> {
-        self.0.or_else(current_job)
+    pub(crate) fn record(self) -> Option<RunningTask> {
+        self.0.or_else(RunningTask::job)
     }
 
     #[inline(always)]
@@ -102,10 +98,11 @@ impl Caller {
         #[inline(never)]
         fn of_thread() -> *const Ambient {
             thread_local!(static AMBIENT: Ambient = const { Ambient::new() });
-            current_job().map_or_else(|| AMBIENT.with(ptr::from_ref), |job| &raw const job.ambient)
+            RunningTask::job()
+                .map_or_else(|| AMBIENT.with(ptr::from_ref), |job| ptr::from_ref(job.ambient()))
         }
         match &self.0 {
-            Some(task) => &task.ambient,
+            Some(task) => task.ambient(),
             // SAFETY: a job outlasts the calls that it makes, and the thread-local has no
             // destructor. A caller that is not a task stays on its thread.
             None => unsafe { &*of_thread() },
@@ -115,7 +112,7 @@ impl Caller {
     /// Whether the caller is cancelled, and not shielded.
     #[inline(always)]
     pub(super) fn is_cancelled(self) -> bool {
-        self.record().is_some_and(|task| task.is_cancelled() && !task.ambient.has(Flag::Shielded))
+        self.record().is_some_and(|task| task.is_cancelled() && !task.ambient().has(Flag::Shielded))
     }
 
     /// Fails if the caller is interrupted now.
@@ -180,7 +177,7 @@ impl Caller {
                 self.assert_may_switch();
                 let _spans = SpansLeft::new();
                 // SAFETY: the task is the one that is running.
-                unsafe { task.suspend(Switch::Yielded) }
+                unsafe { task.suspend(false) }
             }
             None => thread::yield_now(),
         }
@@ -189,12 +186,12 @@ impl Caller {
     /// A waker that only unparks the caller.
     ///
     /// # Safety
-    /// As for [`waker::lent_unparking`].
+    /// As for [`waker::lent_unparker`].
     #[inline]
     pub(super) unsafe fn lent_unparker(self) -> Waker {
         match self.0 {
             // SAFETY: the caller's promise.
-            Some(task) => unsafe { waker::lent_unparking(task) },
+            Some(task) => unsafe { waker::lent_unparker(task) },
             None => signal::thread_unparker(),
         }
     }
@@ -202,12 +199,12 @@ impl Caller {
 
 /// Whether a call with this `effect` has to take the slow way in. A shield is looked at there.
 #[inline(always)]
-fn is_interrupted(worker: &Worker, task: TaskPtr, effect: Effect) -> bool {
-    let deadline = task.ambient.deadline.get();
+fn is_interrupted(worker: &Worker, task: RunningTask, effect: Effect) -> bool {
+    let deadline = task.ambient().deadline.get();
     match effect {
-        Effect::Takes => task.is_cancelled() || worker.has_reached(deadline),
+        Effect::Takes => task.is_cancelled() || worker.ticker().has_reached(deadline),
         // Seeing the deadline a little late only lets a few more through.
-        Effect::Delivers => task.is_cancelled() || deadline <= worker.now(),
+        Effect::Delivers => task.is_cancelled() || deadline <= worker.ticker().now(),
         Effect::Ignores => false,
     }
 }
@@ -216,16 +213,12 @@ fn is_interrupted(worker: &Worker, task: TaskPtr, effect: Effect) -> bool {
 #[inline(always)]
 pub(crate) fn deliver_without_waiting() -> Result<(), WaitError> {
     switch_point();
-    if let Some(worker) = Worker::current()
-        && let Some(task) = worker.task()
-    {
+    let goes_on = |worker: &Worker| {
         // The task's next call that could wait yields for it.
-        worker.shrink_budget(1);
-        if !task.is_cancelled() && !worker.has_reached(task.ambient.deadline.get()) {
-            return Ok(());
-        }
-    }
-    Caller::current().check_delivery()
+        worker.budget().shrink(1);
+        worker.task().is_some_and(|task| !is_interrupted(worker, task, Effect::Takes))
+    };
+    if Worker::with(goes_on) == Some(true) { Ok(()) } else { Caller::current().check_delivery() }
 }
 
 /// Begins a call that never switches, except in a simulation that has been asked to.
@@ -239,7 +232,7 @@ pub(crate) fn switch_point() {
             caller.yield_now();
         }
     }
-    if simulation::switches_everywhere() {
+    if switches_everywhere() {
         switch();
     }
 }
@@ -247,51 +240,47 @@ pub(crate) fn switch_point() {
 /// Takes the cost of `calls` further calls from the running task's budget, as far as that goes.
 #[inline]
 pub(crate) fn charge(calls: usize) {
-    if let Some(worker) = Worker::current() {
-        worker.shrink_budget(calls);
-    }
+    Worker::with(|worker| worker.budget().shrink(calls));
 }
 
 /// For a call that is about to wait for a descriptor. If the worker would only spin on epoll for
 /// it, repeats `attempt` for a few microseconds instead, which takes one system call off the way
-/// from sender to receiver.
+/// from sender to receiver. `attempt` must not switch.
 #[inline]
-pub(crate) fn linger_on_descriptor<T>(mut attempt: impl FnMut() -> Poll<T>) -> Poll<T> {
-    const ATTEMPTS: u32 = 16;
-    // An attempt may be the user's code, so the worker is looked up afresh after each.
-    for attempts in 1..=ATTEMPTS {
-        if !Worker::current().is_some_and(Worker::may_linger_on_descriptor) {
-            break;
+pub(crate) fn spin_on_descriptor<T>(mut attempt: impl FnMut() -> Poll<T>) -> Poll<T> {
+    let mut poll = Poll::Pending;
+    Worker::with(|worker| {
+        if worker.may_spin_on_descriptor() {
+            worker.spin_in_wait(|| {
+                poll = attempt();
+                poll.is_ready()
+            });
         }
-        if let Poll::Ready(output) = attempt() {
-            return Poll::Ready(output);
-        }
-        Worker::current().filter(|_| attempts == ATTEMPTS).inspect(|w| w.pause_lingering());
-    }
-    Poll::Pending
+    });
+    poll
 }
 
 /// Reads the clock, and lets this thread's worker have the reading.
 #[inline]
 pub(crate) fn fresh_now() -> Deadline {
     let now = Deadline::now();
-    Worker::current().inspect(|worker| worker.set_now(now));
+    Worker::with(|worker| worker.ticker().set_now(now));
     now
 }
 
 /// A time that is not ahead, and on a worker costs no reading of the clock.
 #[inline]
 pub(crate) fn coarse_now() -> Deadline {
-    Worker::current().map_or_else(Deadline::now, Worker::now)
+    Worker::with(|worker| worker.ticker().now()).unwrap_or_else(Deadline::now)
 }
 
 /// Calls `f`, which must not switch, with the reactor through which this thread waits, and with
 /// whether that is the thread's own. Fails if the default processor is needed and cannot start.
 #[inline]
 pub(crate) fn with_reactor<R>(f: impl FnOnce(&Arc<Reactor>, bool) -> R) -> io::Result<R> {
-    Ok(match Worker::current() {
-        Some(worker) => f(worker.reactor(), true),
-        None => f(Processor::try_current()?.reactor_for_this_thread(), false),
+    Worker::with_option(|worker| match worker {
+        Some(worker) => Ok(f(worker.ticker().reactor(), true)),
+        None => Ok(f(Processor::try_current()?.reactor_for_this_thread(), false)),
     })
 }
 

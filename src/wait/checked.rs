@@ -4,12 +4,12 @@
 
 use std::task::Poll;
 
-use super::exports::WaitError;
 use super::frame::with_flag;
 use super::{
-    Deadline, Limit, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly, pend,
+    Deadline, Limit, WaitError, WaitStrategy, Waiter, WakeupSource, block, block_uninterruptibly,
+    pend,
 };
-use crate::scheduler::{Flag, Subject};
+use crate::scheduler::{Flag, WaitReason};
 
 /// Waits for `strategy`.
 ///
@@ -58,7 +58,7 @@ impl<'a, S: WaitStrategy<'a>> WaitStrategy<'a> for Checked<S> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        self.0.subject()
+    fn reason(&self) -> Option<WaitReason> {
+        self.0.reason()
     }
 }

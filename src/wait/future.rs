@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use super::node::{Node, Phase};
 use super::strategy::Wakee;
 use super::{WaitStrategy, Waiter, WakeupSource};
-use crate::scheduler::{Subject, Worker};
+use crate::scheduler::{WaitReason, Worker};
 
 /// Runs a strategy as a future. It knows nothing of cancellation or deadlines: it is stopped by
 /// being dropped.
@@ -81,10 +81,9 @@ impl<'a, S: WaitStrategy<'a>, F: Finish<S, S::Output>> Future for Wait<'a, S, F>
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: the node is not moved, and the other fields are never pinned.
         let this = unsafe { self.get_unchecked_mut() };
-        let Poll::Ready(output) = this.advance(cx) else {
-            this.strategy.subject().inspect(|subject| subject.note());
-            return Poll::Pending;
-        };
+        let is_fresh = this.node.0.phase.get() == Phase::Fresh;
+        let output =
+            ready!(poll_step(cx, is_fresh, this, Self::advance, |this| this.strategy.reason()));
         Poll::Ready(this.finish.finish(&mut this.strategy, output))
     }
 }
@@ -95,7 +94,7 @@ impl<'a, S: WaitStrategy<'a>, F> Wait<'a, S, F> {
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<S::Output> {
         let (node, strategy) = (&self.node.0, &mut self.strategy);
         match node.phase.get() {
-            Phase::Fresh => ready!(poll_budget(cx)),
+            Phase::Fresh => {}
             Phase::OnList if node.refresh_waker(cx.waker()) => return Poll::Pending,
             Phase::OnList | Phase::OnWaker => {
                 node.phase.set(Phase::Done);
@@ -123,7 +122,7 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     #[inline]
     fn drop(&mut self) {
         if matches!(self.node.0.phase.get(), Phase::OnList | Phase::OnWaker) {
-            Subject::clear_notes();
+            WaitReason::clear_notes();
             let notified = self.node.0.unlink() && !self.node.0.is_dismissed();
             let source = if notified { WakeupSource::Notified } else { WakeupSource::Cancelled };
             // An output passes the notification on as it is dropped. Without one, the node does.
@@ -134,15 +133,38 @@ impl<'a, S: WaitStrategy<'a>, F> Drop for Wait<'a, S, F> {
     }
 }
 
+/// Makes one `poll` of a future of ours. If that `begins_call`, it first spends from the task's
+/// budget. If it is pending, the task's record gets its `reason`.
+#[inline(always)]
+pub(crate) fn poll_step<F: ?Sized, T>(
+    cx: &mut Context<'_>,
+    begins_call: bool,
+    future: &mut F,
+    poll: impl FnOnce(&mut F, &mut Context<'_>) -> Poll<T>,
+    reason: impl FnOnce(&F) -> Option<WaitReason>,
+) -> Poll<T> {
+    let poll =
+        if begins_call && poll_budget(cx).is_pending() { Poll::Pending } else { poll(future, cx) };
+    if poll.is_pending()
+        && let Some(reason) = reason(future)
+    {
+        reason.note();
+    }
+    poll
+}
+
 /// Makes a task whose futures are always ready yield now and then. Off a worker it is `Ready`.
 #[inline]
 pub(crate) fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
-    match Worker::current() {
-        Some(worker) if !worker.spend_budget(1) && worker.task().is_some() => {
-            worker.note_overdraft();
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        }
-        _ => Poll::Ready(()),
+    #[cold]
+    fn ask_to_yield(cx: &mut Context<'_>) -> Poll<()> {
+        Worker::with(|worker| {
+            worker.ticker().tick_soon();
+            worker.budget().renew_if_ignored();
+        });
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
+    let is_due = Worker::with(|worker| !worker.budget().spend() && worker.task().is_some());
+    if is_due == Some(true) { ask_to_yield(cx) } else { Poll::Ready(()) }
 }

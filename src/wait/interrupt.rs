@@ -5,9 +5,8 @@
 use std::time::{Duration, Instant};
 
 use super::caller::fresh_now;
-use super::exports::WaitError;
 use super::frame::with_settings;
-use super::{Caller, Deadline};
+use super::{Caller, Deadline, WaitError};
 use crate::scheduler::{Ambient, Flag, Worker};
 
 /// Runs `f` with a deadline `timeout` from now, which interrupts every interruptible wait in it.
@@ -86,7 +85,7 @@ pub fn shield_for<T>(timeout: Duration, f: impl FnOnce() -> T) -> T {
 /// ```
 pub fn checkpoint() -> Result<(), WaitError> {
     let caller = Caller::current();
-    if caller.may_wait() && Worker::current().is_some_and(|worker| !worker.spend_budget(1)) {
+    if caller.may_wait() && Worker::with(|worker| worker.budget().spend()) == Some(false) {
         caller.yield_if_due();
     }
     if let Some(task) = caller.record() {

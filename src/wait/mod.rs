@@ -33,25 +33,20 @@
 //! });
 //! ```
 
-mod ban;
+pub(crate) mod ban;
 mod blocking;
-mod bridge;
-mod caller;
+pub(crate) mod bridge;
+pub(crate) mod caller;
 mod checked;
-mod error;
+pub(crate) mod error;
 mod frame;
 mod future;
-mod interrupt;
+pub(crate) mod interrupt;
 mod list;
 mod node;
-mod pair;
-#[doc(hidden)]
-pub mod select;
 mod signal;
-mod sleep;
 mod spans;
 mod strategy;
-mod thread_spin;
 
 pub use checked::{wait_async, wait_for, wait_uninterruptibly, wait_until};
 pub use list::{WaitList, WaitListGuard};
@@ -59,26 +54,20 @@ pub use strategy::{WaitStrategy, Waiter, WakeupSource};
 
 pub use crate::reactor::Deadline;
 
-pub(crate) use ban::in_callback;
+pub(crate) use ban::{allow_waits, forbid_waits, in_callback};
 pub(crate) use blocking::{Limit, block, block_as, block_uninterruptibly};
 #[cfg(any(feature = "tokio", feature = "futures-io"))]
-pub(crate) use bridge::wait_to_deliver;
+pub(crate) use bridge::{wait, wait_to_deliver};
 pub(crate) use bridge::{wait_own, wait_own_with};
 pub(crate) use caller::{
-    Caller, Effect, charge, coarse_now, deliver_without_waiting, fresh_now, linger_on_descriptor,
+    Caller, Effect, charge, coarse_now, deliver_without_waiting, fresh_now, spin_on_descriptor,
     switch_point, with_reactor,
 };
+pub(crate) use error::WaitError;
 pub(crate) use frame::{check_no_frame_is_open, in_frame};
-pub(crate) use future::{pend, pend_then, poll_budget};
-pub(crate) use pair::try_both;
+pub(crate) use future::{pend, pend_then, poll_budget, poll_step};
+pub(crate) use interrupt::{shield, shield_for};
 pub(crate) use spans::SpansLeft;
 
-/// What the crate root and `time` export.
-pub(crate) mod exports {
-    pub use super::ban::{allow_waits, forbid_waits};
-    pub use super::bridge::{block_on, wait};
-    pub use super::caller::{yield_now, yield_now_async};
-    pub use super::error::WaitError;
-    pub use super::interrupt::{checkpoint, shield, shield_for, with_deadline, with_timeout};
-    pub use super::sleep::Sleep;
-}
+// With these a primitive names itself for dumps.
+pub(crate) use crate::scheduler::{Holder, Object, WaitKind, WaitReason};

@@ -22,8 +22,8 @@ use crate::support::{RawSpinLock, SpinGuard, contain_panic};
 
 const UNLINKED: u8 = 0;
 const LINKED: u8 = 1;
-/// Linked, and its owner is watching it, so a notifier need not wake anybody.
-const WATCHED: u8 = 2;
+/// Linked, and its owner is spinning on it, so a notifier need not wake anybody.
+const SPINNING: u8 = 2;
 /// Notified as the one that was first in its queue, so another may stand in for it.
 const NOTIFIED_ALONE: u8 = 3;
 const NOTIFIED_IN_BATCH: u8 = 4;
@@ -85,14 +85,14 @@ impl Node {
         self.state() >= NOTIFIED_ALONE
     }
 
-    /// For a task: runs `watch`, which polls `is_notified` and neither switches nor panics.
-    pub(super) fn while_watched(&self, watch: impl FnOnce()) {
+    /// For a task: runs `spin`, which polls `is_notified` and neither switches nor panics.
+    pub(super) fn while_spinning(&self, spin: impl FnOnce()) {
         // Relaxed: these only tell a notifier whether to wake the task, and it has to exchange the
         // same word to skip that.
-        if self.state.compare_exchange(LINKED, WATCHED, Relaxed, Relaxed).is_ok() {
-            watch();
+        if self.state.compare_exchange(LINKED, SPINNING, Relaxed, Relaxed).is_ok() {
+            spin();
             if !self.is_notified() {
-                let _ = self.state.compare_exchange(WATCHED, LINKED, Relaxed, Relaxed);
+                let _ = self.state.compare_exchange(SPINNING, LINKED, Relaxed, Relaxed);
             }
         }
     }
@@ -258,19 +258,19 @@ impl Queue {
     /// once the lock has been released.
     #[inline(always)]
     unsafe fn notify_front(&self, guard: &SpinGuard<'_>, state: u8) -> Option<Option<Waker>> {
-        // SAFETY: the caller's promise. A node in a queue is `LINKED` or `WATCHED`, and so holds
+        // SAFETY: the caller's promise. A node in a queue is `LINKED` or `SPINNING`, and so holds
         // a waker.
         unsafe {
             let node = UnsafeRef::into_raw(self.nodes(guard).pop_front()?);
             let waker = try_wake_here((*(*node).waker.get()).assume_init_read());
             // Release, both: they give the node back, along with all that the notifier has written.
             let word = &raw const (*node).state;
-            if (*word).load(Relaxed) == WATCHED
-                && (*word).compare_exchange(WATCHED, state, Release, Relaxed).is_ok()
+            if (*word).load(Relaxed) == SPINNING
+                && (*word).compare_exchange(SPINNING, state, Release, Relaxed).is_ok()
             {
                 // A task's waker is only lent.
                 std::mem::forget(waker);
-                Worker::current().inspect(|worker| worker.count_crossing());
+                Worker::with(|worker| worker.count_crossing());
                 return Some(None);
             }
             let waker = waker.map(into_owned);
@@ -384,6 +384,9 @@ impl Drop for Batch<'_> {
                 count += 1;
             }
             drop(guard);
+            if count == 0 && foreign.is_empty() {
+                return;
+            }
             for slot in &mut wakers[..count] {
                 if let Some(waker) = slot.take_if(|waker| is_a_tasks(waker)) {
                     waker.wake();

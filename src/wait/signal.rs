@@ -10,7 +10,8 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 
 use super::Caller;
-use crate::scheduler::{self, TaskPtr, waker};
+use crate::scheduler::waker::{self, Action};
+use crate::scheduler::{self, RunningTask};
 use crate::support::atomic::AtomicBool;
 
 pub(super) struct Signal {
@@ -21,7 +22,7 @@ pub(super) struct Signal {
 
 enum Kind {
     /// The flag is in the task's record.
-    InRecord(TaskPtr, ManuallyDrop<Waker>),
+    InRecord(RunningTask, ManuallyDrop<Waker>),
     OnHeap(Arc<Flag>, Waker),
 }
 
@@ -78,8 +79,10 @@ impl Signal {
         let outermost = !caller.ambient().replace(scheduler::Flag::WakerInUse, true);
         let on_heap = |flag: Arc<Flag>| Kind::OnHeap(Arc::clone(&flag), flag.into());
         let kind = match caller.task() {
-            // SAFETY: a signal does not outlive the task's wait.
-            Some(task) if outermost => Kind::InRecord(task, unsafe { waker::signalling(task) }),
+            Some(task) if outermost => {
+                // SAFETY: a signal does not outlive the task's wait.
+                Kind::InRecord(task, unsafe { waker::borrowed(task, Action::Signal) })
+            }
             None if outermost => on_heap(with_thread_flag(Arc::clone)),
             // SAFETY: the lent waker is cloned at once.
             _ => on_heap(Flag::new(Waker::clone(&unsafe { caller.lent_unparker() }))),

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 use super::Caller;
 use super::node::Node;
 use super::signal::Signal;
-use crate::scheduler::Subject;
+use crate::scheduler::WaitReason;
 
 /// One wait for one primitive. `'a` is how long the [`WaitList`](super::WaitList)s that it uses
 /// are borrowed.
@@ -59,8 +59,8 @@ pub trait WaitStrategy<'a> {
     /// own. `None` if `setup_wakeups` sees to that.
     #[doc(hidden)]
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::custom::<Self>())
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WaitReason::strategy::<Self>())
     }
 }
 
@@ -78,8 +78,8 @@ impl<'a, S: WaitStrategy<'a> + ?Sized> WaitStrategy<'a> for &mut S {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        (**self).subject()
+    fn reason(&self) -> Option<WaitReason> {
+        (**self).reason()
     }
 }
 

@@ -13,6 +13,9 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 
 pub(crate) use loom::sync::atomic::fence;
+pub(crate) use loom::thread::yield_now as spin_hint;
+
+pub(crate) const LOOKS_PER_CLOCK_READING: u32 = 1;
 
 const POOL_SIZE: usize = 96;
 

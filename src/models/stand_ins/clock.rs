@@ -1,16 +1,25 @@
-//! A clock that is the same in each execution. Each reading takes a millisecond, which is too long
-//! for a worker to start spinning, and long enough for a thief to lose its patience.
+//! A clock that is the same in each execution. By default each reading takes a millisecond, which is
+//! too long for a worker to start spinning, and long enough for a thief to lose its patience.
 
 use std::cell::Cell;
 
-thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static NOW: Cell<u64> = const { Cell::new(0) };
+    static STEP: Cell<u64> = const { Cell::new(0) };
+}
 
 pub(crate) fn begin_execution() {
     NOW.set(0);
+    STEP.set(1_000_000);
+}
+
+/// Makes sleeps short enough for workers to start spinning, and a spin a few looks long.
+pub(crate) fn let_workers_spin() {
+    STEP.set(20_000);
 }
 
 pub(crate) fn now() -> u64 {
-    NOW.set(NOW.get() + 1_000_000);
+    NOW.set(NOW.get() + STEP.get());
     NOW.get()
 }
 

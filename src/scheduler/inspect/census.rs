@@ -4,16 +4,15 @@
 
 use std::collections::HashSet;
 use std::panic::Location;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::reactor::Deadline;
-use crate::scheduler::peer::Peer;
-use crate::scheduler::record::Label;
-use crate::scheduler::{Header, Processor, Subject, TaskRef, warmth};
+use crate::scheduler::peer::{Epoch, Peer};
+use crate::scheduler::processor::Processor;
+use crate::scheduler::task::{Label, TaskRef, TaskView, WaitReason};
 
-/// How often a task can be in a worker's hand before a roster holds it: as it is handed over, as it
+/// How often a task can be in a worker's hand before it is listed: as it is handed over, as it
 /// starts, and as it first waits.
 const HAND_TO_HAND: u32 = 3;
 
@@ -36,7 +35,7 @@ pub(crate) enum Activity {
     /// Also a task that is running a child in place.
     Ready,
     Running,
-    Waiting(Subject, Duration),
+    Waiting(WaitReason, Duration),
 }
 
 impl Entry {
@@ -49,13 +48,10 @@ impl Entry {
     }
 }
 
-impl Header {
-    /// If the task is waiting, what for, and roughly how long ago it last ran. For any thread.
-    pub(super) fn wait(&self, now: Deadline) -> Option<(Subject, Duration)> {
-        // Relaxed: the answer is only reported.
-        let (parked, state) = (!self.parked_on.load(Relaxed).is_null(), self.state.load());
-        let waits = (parked && !state.is_mailed()) || state.is_at_rest();
-        waits.then(|| (self.subject.get(), warmth::since_period(self.stamp.load(Relaxed), now)))
+impl TaskView {
+    /// If the task is waiting, what for, and roughly how long ago it last ran.
+    pub(super) fn wait(&self, now: Deadline) -> Option<(WaitReason, Duration)> {
+        self.is_waiting().then(|| (self.wait_reason.get(), Epoch::of(self).age(now)))
     }
 }
 
@@ -65,7 +61,7 @@ impl Processor {
     pub(crate) fn thorough_census(&self) -> (Vec<Entry>, u64) {
         let (start, mut chances) = (Instant::now(), HAND_TO_HAND);
         loop {
-            let in_scheduler = |peer: &Peer| peer.is_busy() && peer.pulse.read().task.is_none();
+            let in_scheduler = |peer: &Peer| peer.is_busy() && peer.heartbeat.read().task.is_none();
             let hands_empty = !self.peers.iter().any(in_scheduler);
             let (before, entries) = (self.unfinished(), self.census());
             let missed = before.min(self.unfinished()).saturating_sub(entries.len() as u64);
@@ -89,10 +85,10 @@ impl Processor {
         let running: Vec<_> = (0..self.peers.len()).filter_map(|i| self.running_on(i)).collect();
         let now = self.now();
         for peer in &self.peers {
-            peer.load.roster.for_each_slowly(|task| {
+            peer.live_tasks().for_each(|task| {
                 let activity =
                     task.wait(now).map_or(Activity::Ready, |(s, t)| Activity::Waiting(s, t));
-                let worker = task.state.load().worker().into();
+                let worker = task.worker().into();
                 entries.push(Entry::new(task.to_ref(), Some(worker), activity));
             });
         }
@@ -111,12 +107,12 @@ impl Processor {
     /// The task that is running on `worker`.
     pub(super) fn running_on(&self, worker: usize) -> Option<Entry> {
         let peer = &self.peers[worker];
-        let (id, unlisted_site) = (peer.pulse.read().task?, peer.tally.unlisted_site());
-        // The record may be freed at any moment, unless a roster holds it. That need not be this
-        // worker's, if the task has moved.
+        let (id, unlisted_site) = (peer.heartbeat.read().task?, peer.counters.unlisted_site());
+        // The record may be freed at any moment, unless the task is listed. If it has moved, that
+        // may be by another worker.
         let mut listed = None;
         for peer in &self.peers {
-            peer.load.roster.for_each_slowly(|task| {
+            peer.live_tasks().for_each(|task| {
                 if task.id() == id {
                     listed = Some(Entry::new(task.to_ref(), Some(worker), Activity::Running));
                 }

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::processors;
 use crate::reactor::Deadline;
-use crate::scheduler::{Subject, TaskRef, Topic};
+use crate::scheduler::task::{Object, TaskRef, WaitReason};
 use crate::support::os::Peeker;
 use crate::support::{lock, warn_even_if_stuck};
 
 /// A search visits every task, so the next one waits this many times as long as it took.
-const THRIFT: u32 = 200;
+const PAUSE_FACTOR: u32 = 200;
 
 /// A search that seems to have taken longer than this was interrupted.
 const LONGEST_SEARCH: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ struct Search {
 /// been a search within `period`. Says when the latest search began.
 pub(super) fn search_if_due(period: Duration) -> Instant {
     let mut last = lock(&SEARCH);
-    let is_recent = |last: &&Search| last.began.elapsed() < period.max(THRIFT * last.took);
+    let is_recent = |last: &&Search| last.began.elapsed() < period.max(PAUSE_FACTOR * last.took);
     if let Some(recent) = last.as_ref().filter(is_recent) {
         return recent.began;
     }
@@ -52,7 +52,7 @@ pub(super) fn search_if_due(period: Duration) -> Instant {
 /// A task that cannot go on until another does.
 struct Edge {
     task: TaskRef,
-    subject: Subject,
+    reason: WaitReason,
     blocker: usize,
 }
 
@@ -64,7 +64,7 @@ fn find_edges() -> BTreeMap<usize, Edge> {
     for processor in processors().iter().filter(|p| p.config.simulation.is_none()) {
         let Some(limit) = processor.config.watchdog else { continue };
         for peer in &processor.peers {
-            peer.load.roster.for_each_slowly(|task| {
+            peer.live_tasks().for_each(|task| {
                 let wait = task.wait(now).filter(|wait| wait.0.has_blocker() && wait.1 >= limit);
                 waits.extend(wait.map(|wait| (task.to_ref(), wait)));
             });
@@ -78,9 +78,8 @@ fn find_edges() -> BTreeMap<usize, Edge> {
     edges.retain(|(_, task, wait)| task.wait(now) == Some(*wait));
     // The futures of one task may well take turns with a lock.
     edges.retain(|(blocker, task, wait)| *blocker != task.id() || !wait.0.is_polled());
-    let keyed = |(blocker, task, (subject, _)): (_, TaskRef, _)| {
-        (task.id(), Edge { task, subject, blocker })
-    };
+    let keyed =
+        |(blocker, task, (reason, _)): (_, TaskRef, _)| (task.id(), Edge { task, reason, blocker });
     edges.into_iter().map(keyed).collect()
 }
 
@@ -105,11 +104,11 @@ fn find_cycles(edges: &BTreeMap<usize, Edge>) -> BTreeSet<Vec<usize>> {
 
 fn describe(cycle: &[usize], edges: &BTreeMap<usize, Edge>) -> String {
     let mut text = String::from("deadlock: these tasks wait for each other");
-    for Edge { task, subject, blocker } in cycle.iter().map(|id| &edges[id]) {
+    for Edge { task, reason, blocker } in cycle.iter().map(|id| &edges[id]) {
         let (task, blocker) = (task.label(), edges[blocker].task.label());
-        let _ = match subject.topic() {
-            Topic::Task => write!(text, "\n  {task} waits for the end of {blocker}"),
-            _ => write!(text, "\n  {task} waits for a {} held by {blocker}", subject.name()),
+        let _ = match reason.object_kind() {
+            Object::Task => write!(text, "\n  {task} waits for the end of {blocker}"),
+            _ => write!(text, "\n  {task} waits for a {} held by {blocker}", reason.name()),
         };
     }
     text

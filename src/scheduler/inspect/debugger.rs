@@ -1,14 +1,14 @@
 //! What `gdb/fibrant.py` starts from. With it the script needs no debug information, and assumes
 //! little about layouts: that a `&str` is an address and a length, and a list or link two pointers.
 
-use std::mem::offset_of;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::context::FiberPtr;
-use crate::scheduler::{Extras, Header, Processor, Switch, Topic};
+use crate::scheduler::processor::Processor;
+use crate::scheduler::task::{Header, KINDS, Switch, WaitKind};
 
 /// A row of words, whose names the script has in the same order.
 #[repr(C)]
@@ -16,8 +16,9 @@ struct Guide {
     // Relaxed: a debugger reads them with every thread stopped.
     workers: AtomicUsize,
     worker_count: AtomicUsize,
-    topics: &'static [&'static str],
-    offsets: [usize; 11],
+    wait_kinds: &'static [AtomicPtr<WaitKind>; 64],
+    header: [usize; 9],
+    fiber: [usize; 2],
 }
 
 // With the version in its name, so that two versions can be linked into one program.
@@ -28,24 +29,13 @@ struct Guide {
 static GUIDE: Guide = Guide {
     workers: AtomicUsize::new(0),
     worker_count: AtomicUsize::new(0),
-    topics: Topic::NAMES,
-    offsets: [
-        offset_of!(Header, state),
-        offset_of!(Header, queue_link),
-        offset_of!(Header, roster_link),
-        offset_of!(Header, fiber),
-        offset_of!(Header, parked_on),
-        offset_of!(Header, subject),
-        offset_of!(Header, site),
-        offset_of!(Header, extras),
-        offset_of!(Extras, name),
-        FiberPtr::<Switch>::BOUNDS_OFFSET,
-        FiberPtr::<Switch>::COROUTINE_SIZE,
-    ],
+    wait_kinds: &KINDS,
+    header: Header::OFFSETS,
+    fiber: [FiberPtr::<Switch>::BOUNDS_OFFSET, FiberPtr::<Switch>::COROUTINE_SIZE],
 };
 
 /// The addresses of a processor's name with its length, and for one worker its index, and the
-/// addresses of its roster, its unstarted tasks and its pulse's slot.
+/// addresses of its live tasks, its unstarted tasks and its heartbeat's slot.
 type Row = [usize; 6];
 
 pub(super) struct WorkerTable(Vec<Row>);
@@ -60,10 +50,10 @@ impl WorkerTable {
         for processor in processors {
             let name = &processor.config.name;
             rows.extend(processor.peers.iter().enumerate().map(|(index, peer)| -> Row {
-                let (roster, unstarted) =
-                    (peer.load.roster.list_address(), peer.queue.unstarted_address());
-                let pulse = ptr::from_ref(&peer.pulse.pulse).addr();
-                [name.as_ptr().addr(), name.len(), index, roster, unstarted, pulse]
+                let (live, unstarted) =
+                    (peer.live_tasks().list_address(), peer.queue.unstarted_address());
+                let heartbeat = ptr::from_ref(&peer.heartbeat).addr();
+                [name.as_ptr().addr(), name.len(), index, live, unstarted, heartbeat]
             }));
         }
         GUIDE.worker_count.store(0, Relaxed);

@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::scheduler::peer::Peer;
-use crate::scheduler::{Processor, Worker};
+use crate::scheduler::processor::Processor;
+use crate::scheduler::worker::Worker;
 
 /// A snapshot of one worker. The counts are since it started. It brings the figures about its queue
 /// and its stacks up to date about every millisecond, between tasks, and as it falls idle.
@@ -40,10 +42,10 @@ pub struct WorkerMetrics {
 impl Processor {
     /// The total, and each worker's.
     pub(crate) fn worker_metrics(&self) -> (WorkerMetrics, Vec<WorkerMetrics>) {
-        Worker::current().inspect(|worker| worker.publish_lengths());
+        Worker::with(|worker| worker.publish_lengths());
         let workers: Vec<_> = self.peers.iter().map(|peer| self.metrics_of(peer)).collect();
         let sum = |figure: fn(&WorkerMetrics) -> u64| workers.iter().map(figure).sum();
-        let in_use: i64 = self.peers.iter().map(|peer| peer.tally.gauges.stacks().0).sum();
+        let in_use = |peer: &Peer| peer.counters.gauges.stacks_in_use.load(Relaxed);
         let total = WorkerMetrics {
             tasks_alive: sum(|worker| worker.tasks_alive),
             tasks_started: sum(|worker| worker.tasks_started),
@@ -54,28 +56,27 @@ impl Processor {
             queue_length: sum(|worker| worker.queue_length),
             queue_delay: workers.iter().map(|worker| worker.queue_delay).max().unwrap_or_default(),
             busy_time: workers.iter().map(|worker| worker.busy_time).sum(),
-            stacks_in_use: in_use.try_into().unwrap_or(0),
+            stacks_in_use: self.peers.iter().map(in_use).sum::<i64>().try_into().unwrap_or(0),
             stacks_pooled: sum(|worker| worker.stacks_pooled),
         };
         (total, workers)
     }
 
     fn metrics_of(&self, peer: &Peer) -> WorkerMetrics {
-        let (tally, gauges) = (&peer.tally, &peer.tally.gauges);
-        let (stacks_in_use, stacks_pooled) = gauges.stacks();
-        let queue_length = peer.queue.len() + gauges.queued();
+        let (counters, gauges) = (&peer.counters, &peer.counters.gauges);
+        let queue_length = peer.queue.len() + gauges.queued.load(Relaxed);
         WorkerMetrics {
-            tasks_alive: peer.load.roster.len().into(),
-            tasks_started: tally.enlisted.get() + tally.ended_unlisted.get(),
-            tasks_cancelled: tally.cancelled.get(),
-            tasks_shed: tally.shed.get() + tally.shed_on_injection.get(),
-            tasks_out_of_stacks: tally.out_of_stacks.get(),
-            steals: tally.steals.get(),
+            tasks_alive: peer.live_tasks().len().into(),
+            tasks_started: counters.listed.get() + counters.ended_unlisted.get(),
+            tasks_cancelled: counters.cancelled.get(),
+            tasks_shed: counters.shed.get() + counters.shed_on_injection.get(),
+            tasks_out_of_stacks: counters.out_of_stacks.get(),
+            steals: counters.steals.get(),
             queue_length: queue_length.into(),
             queue_delay: gauges.queue_delay(self.now(), queue_length > 0),
             busy_time: gauges.busy_time(|| self.now()),
-            stacks_in_use: stacks_in_use.try_into().unwrap_or(0),
-            stacks_pooled: stacks_pooled.into(),
+            stacks_in_use: gauges.stacks_in_use.load(Relaxed).try_into().unwrap_or(0),
+            stacks_pooled: gauges.pooled_stacks.load(Relaxed).into(),
         }
     }
 }

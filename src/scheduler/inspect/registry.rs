@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use super::debugger::WorkerTable;
-use crate::scheduler::Processor;
+use crate::scheduler::processor::Processor;
 use crate::support::lock;
 
 static RUNNING: Mutex<Running> =

@@ -1,63 +1,17 @@
-//! A processor's thread that reports stalls and deadlocks. It sleeps for good while all workers do.
+//! A processor's thread that reports stalls and deadlocks.
 
 #![forbid(unsafe_code)]
 
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, fence};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::deadlock;
-use super::pulse::Beat;
-use crate::scheduler::{Processor, warmth};
+use crate::scheduler::peer::{Beat, Epoch};
+use crate::scheduler::processor::Processor;
 use crate::support::warn_even_if_stuck;
 
 /// How many times it looks within the limit. A stall has to be seen at each, so one pause of the
 /// whole process is not taken for one.
 const LOOKS: u32 = 2;
-
-/// All is SeqCst, with fences: the watchdog says that it is dormant and then looks at the workers,
-/// while a worker says that it is busy and then looks at the flag.
-#[derive(Default)]
-pub(in crate::scheduler) struct Watchdog {
-    dormant: AtomicBool,
-    dismissed: AtomicBool,
-    thread: OnceLock<Thread>,
-}
-
-impl Watchdog {
-    /// For a worker that has just become busy.
-    #[inline]
-    pub(in crate::scheduler) fn rouse(&self) {
-        if self.dormant.load(SeqCst) && self.dormant.swap(false, SeqCst) {
-            self.unpark();
-        }
-    }
-
-    pub(in crate::scheduler) fn dismiss(&self) {
-        self.dismissed.store(true, SeqCst);
-        self.unpark();
-    }
-
-    fn unpark(&self) {
-        // If the thread has not set this yet, it is still to look at the flags.
-        fence(SeqCst);
-        self.thread.get().inspect(|thread| thread.unpark());
-    }
-
-    /// Says whether the watchdog is still wanted afterwards.
-    fn pause(&self, duration: Duration) -> bool {
-        let start = Instant::now();
-        while !self.dismissed.load(SeqCst) {
-            match duration.checked_sub(start.elapsed()) {
-                Some(left) => thread::park_timeout(left),
-                None => return true,
-            }
-        }
-        false
-    }
-}
 
 /// What was last seen of one worker.
 #[derive(Clone, Copy, Default)]
@@ -69,10 +23,9 @@ struct Trace {
 
 impl Processor {
     /// The body of the watchdog's thread.
-    pub(in crate::scheduler) fn keep_watch(&self, limit: Duration) {
+    pub(in crate::scheduler) fn run_watchdog(&self, limit: Duration) {
         let watchdog = &*self.watchdog;
-        watchdog.thread.get_or_init(thread::current);
-        fence(SeqCst);
+        watchdog.attach();
         let mut traces = vec![Trace::default(); self.peers.len()];
         let mut last_activity = Instant::now();
         while watchdog.pause(limit / LOOKS) {
@@ -81,15 +34,8 @@ impl Processor {
             }
             // Workers that have all fallen asleep are just what a deadlock looks like.
             let searched = deadlock::search_if_due(limit).saturating_duration_since(last_activity);
-            if searched.saturating_sub(warmth::VAGUENESS) > limit {
-                watchdog.dormant.store(true, SeqCst);
-                fence(SeqCst);
-                if !self.look_at_workers(&mut traces, limit) {
-                    while watchdog.dormant.load(SeqCst) && !watchdog.dismissed.load(SeqCst) {
-                        thread::park();
-                    }
-                }
-                watchdog.dormant.store(false, SeqCst);
+            if searched.saturating_sub(Epoch::PRECISION) > limit {
+                watchdog.sleep_unless(|| self.look_at_workers(&mut traces, limit));
                 last_activity = Instant::now();
             }
         }
@@ -100,7 +46,7 @@ impl Processor {
         let mut active = false;
         for (worker, (peer, trace)) in self.peers.iter().zip(traces).enumerate() {
             // In this order, so that a worker that falls idle in between shows in its beat.
-            let (busy, beat) = (peer.is_busy(), peer.pulse.read());
+            let (busy, beat) = (peer.is_busy(), peer.heartbeat.read());
             let unchanged = beat.is_same_slice(trace.beat);
             active |= busy || !unchanged;
             let repeats = if unchanged { trace.repeats.saturating_add(1) } else { 0 };
@@ -108,7 +54,7 @@ impl Processor {
             if repeats == LOOKS
                 && let Some(entry) = self.running_on(worker)
                 && beat.task.is_some()
-                && peer.pulse.read().is_same_slice(beat)
+                && peer.heartbeat.read().is_same_slice(beat)
             {
                 let with =
                     if beat.host.is_some() { ", with the parent that joins it," } else { "" };

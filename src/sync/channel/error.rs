@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::{fmt, io};
 
-use crate::wait::exports::WaitError;
+use crate::wait::WaitError;
 
 const CLOSED: &str = "the channel is closed";
 

@@ -10,13 +10,13 @@ use super::shared::{
     Locked, OFFERERS, SENDERS, Shared, State, channel_end, hand_out_room, notify_receiver,
 };
 use super::{RecvError, TryRecvError};
-use crate::scheduler::{Subject, Topic};
 use crate::support::Shrink;
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Effect, Limit, WaitStrategy, Waiter, WakeupSource, block_as, fresh_now, pend,
-    pend_then, switch_point,
+    Caller, Effect, Limit, Object, WaitError, WaitKind, WaitReason, WaitStrategy, Waiter,
+    WakeupSource, block_as, fresh_now, pend, pend_then, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("message on channel", Object::Address);
 
 /// How often a receiver is woken in vain before it has a message earmarked.
 const PATIENCE: u8 = 4;
@@ -239,8 +239,8 @@ impl<'a, T> WaitStrategy<'a> for FoundEmpty<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        self.1.subject()
+    fn reason(&self) -> Option<WaitReason> {
+        self.1.reason()
     }
 }
 
@@ -265,8 +265,8 @@ impl<'a, T> WaitStrategy<'a> for Recv<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Message, self.channel))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.channel))
     }
 }
 

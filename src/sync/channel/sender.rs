@@ -9,13 +9,13 @@ use super::shared::{
     notify_receiver,
 };
 use super::{SendError, TrySendError};
-use crate::scheduler::{Subject, Topic};
 use crate::support::Shrink;
-use crate::wait::exports::WaitError;
 use crate::wait::{
-    Caller, Effect, Limit, WaitStrategy, Waiter, WakeupSource, block_as, deliver_without_waiting,
-    pend_then, switch_point,
+    Caller, Effect, Limit, Object, WaitError, WaitKind, WaitReason, WaitStrategy, Waiter,
+    WakeupSource, block_as, deliver_without_waiting, pend_then, switch_point,
 };
+
+static WAIT: WaitKind = WaitKind::new("room in channel", Object::Address);
 
 /// Sends on a channel. It can be cloned and shared.
 ///
@@ -301,7 +301,7 @@ impl<'a, T> WaitStrategy<'a> for Send<'a, T> {
     }
 
     #[inline]
-    fn subject(&self) -> Option<Subject> {
-        Some(Subject::new(Topic::Room, self.channel))
+    fn reason(&self) -> Option<WaitReason> {
+        Some(WAIT.of(self.channel))
     }
 }
