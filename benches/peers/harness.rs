@@ -104,7 +104,7 @@ pub fn timed(workload: impl FnOnce() -> u64) -> f64 {
     start.elapsed().as_nanos() as f64 / operations as f64
 }
 
-async fn timed_async(workload: impl Workload) -> f64 {
+pub async fn timed_async(workload: impl Workload) -> f64 {
     let start = Instant::now();
     let operations = workload.await;
     start.elapsed().as_nanos() as f64 / operations as f64
@@ -132,7 +132,7 @@ pub struct Measured {
 pub fn print_table(
     table: &str,
     rounds: usize,
-    runtimes: &Runtimes,
+    workers: usize,
     filter: &Filter,
     mut rows: Vec<Row<'_>>,
 ) -> Vec<Measured> {
@@ -141,8 +141,8 @@ pub fn print_table(
     if rows.is_empty() {
         return measured;
     }
-    println!("\n{table}, workers: {}. Nanoseconds, and multiples of tokio.\n", runtimes.workers);
-    let (cores, rule) = if runtimes.workers > 1 { (" cores |", " ----: |") } else { ("", "") };
+    println!("\n{table}, workers: {workers}. Nanoseconds, and multiples of tokio.\n");
+    let (cores, rule) = if workers > 1 { (" cores |", " ----: |") } else { ("", "") };
     println!(
         "|                      |   tokio |     may | fibrant | ratio | target |   async | ratio | target |{cores}"
     );
@@ -153,7 +153,7 @@ pub fn print_table(
         let (has_may, flavours) = (row.may.is_some(), row.tokio.len());
         let mut contenders = vec![row.closure.0, row.future.0];
         contenders.extend(row.tokio.into_iter().chain(row.may));
-        contenders.extend((runtimes.workers > 1).then(|| Box::new(core_round_trip) as Round<'_>));
+        contenders.extend((workers > 1).then(|| Box::new(core_round_trip) as Round<'_>));
         let times = medians(rounds, &mut contenders);
         let tokio = times[2..][..flavours].iter().copied().fold(f64::MAX, f64::min);
         let mut rest = times[2 + flavours..].iter().copied();
@@ -207,13 +207,19 @@ fn core_round_trip() -> f64 {
 /// Computes for about `time`. It counts steps and does not watch the clock, so that a task gains
 /// nothing from being descheduled.
 pub fn work(time: Duration) {
-    #[inline(never)]
-    fn steps(count: u64) -> u64 {
-        black_box((0..count).fold(black_box(1u64), |x, i| (x ^ i).wrapping_mul(0x9e37_79b9) >> 1));
-        count
-    }
     static STEP_NANOS: LazyLock<f64> = LazyLock::new(|| {
         medians(ROUNDS, &mut [Box::new(|| timed(|| steps(black_box(200_000))))])[0]
     });
     steps((time.as_nanos() as f64 / *STEP_NANOS) as u64);
+}
+
+/// Computes for about 0.7 ns for each unit, and for the same number of steps in every process.
+pub fn units(count: u64) {
+    steps(count / 2);
+}
+
+#[inline(never)]
+fn steps(count: u64) -> u64 {
+    black_box((0..count).fold(black_box(1u64), |x, i| (x ^ i).wrapping_mul(0x9e37_79b9) >> 1));
+    count
 }

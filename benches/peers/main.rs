@@ -1,6 +1,6 @@
 //! fibrant beside tokio and may. `cargo bench` runs everything; `cargo bench -- WORD...` runs the
 //! rows whose table or name contains one of the words, and `workers=N` picks the worker count.
-//! `charts=FOLDER` also draws the workloads.
+//! `charts=FOLDER` also draws the programs and the workloads.
 
 mod async_tasks;
 mod chart;
@@ -13,6 +13,7 @@ mod latency;
 mod may_tasks;
 mod outside;
 mod primitives;
+mod programs;
 mod servers;
 mod sizes;
 mod workloads;
@@ -20,7 +21,7 @@ mod workloads;
 use std::env;
 use std::process::Command;
 
-use harness::{Filter, Runtimes};
+use harness::{Filter, Measured, Runtimes};
 
 fn main() {
     let arguments: Vec<String> = env::args().skip(1).filter(|a| !a.starts_with("--")).collect();
@@ -30,8 +31,21 @@ fn main() {
     }
     let filter = Filter(arguments.iter().filter(|a| !a.contains('=')).cloned().collect());
     if let Some(workers) = value("workers=") {
-        let runtimes = Runtimes::new(workers.parse().expect("workers=N takes a number"));
-        workloads::run(&runtimes, &filter, value("charts="));
+        let workers = workers.parse().expect("workers=N takes a number");
+        if let (Some(program), Some(flavour)) = (value("program="), value("flavour=")) {
+            return println!("{}", programs::run_here(program, flavour, workers));
+        }
+        let draw = |table: &str, measured: Vec<Measured>| {
+            if let Some(folder) = value("charts=").filter(|_| !measured.is_empty()) {
+                let title =
+                    format!("Speed as a multiple of tokio's (the dashed line), workers: {workers}");
+                let chart = chart::draw(&title, &measured);
+                std::fs::write(format!("{folder}/{table}-{workers}.svg"), chart).unwrap();
+            }
+        };
+        draw("programs", programs::run(&filter, workers));
+        let runtimes = Runtimes::new(workers);
+        draw("workloads", workloads::run(&runtimes, &filter));
         primitives::run(&runtimes, &filter);
         return outside::run(&runtimes, &filter);
     }
@@ -40,16 +54,18 @@ fn main() {
         return;
     }
     // may can be configured only once in a process, so each worker count gets its own.
-    for workers in ["workers=1", "workers=2"] {
+    let run = |workers: &str, arguments: &[String]| {
         let status =
-            Command::new(env::current_exe().unwrap()).arg(workers).args(&arguments).status();
+            Command::new(env::current_exe().unwrap()).arg(workers).args(arguments).status();
         assert!(status.unwrap().success());
-    }
+    };
+    run("workers=1", &arguments);
+    run("workers=2", &arguments);
     // More workers than cores.
     if filter.admits("oversubscribed", "oversubscribed") {
-        let status =
-            Command::new(env::current_exe().unwrap()).args(["workers=8", "workloads"]).status();
-        assert!(status.unwrap().success());
+        run("workers=8", &["workloads".into()]);
+        run("workers=32", &["programs".into()]);
+        run("workers=64", &["programs".into()]);
     }
     echo::run(&filter);
     latency::run(&filter);

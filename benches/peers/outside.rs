@@ -115,5 +115,5 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         from_a_thread,
         between,
     ];
-    print_table("outside", ROUNDS, on, filter, rows);
+    print_table("outside", ROUNDS, on.workers, filter, rows);
 }

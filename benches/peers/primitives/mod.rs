@@ -58,7 +58,7 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "select" => select(0),
         "select, 16 tasks" => select(16),
     };
-    print_table("primitives", ROUNDS, on, filter, primitives);
+    print_table("primitives", ROUNDS, on.workers, filter, primitives);
     let lifecycle = rows! {
         "cancel" => cancel(),
         "scope" => scope(),
@@ -67,7 +67,7 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "spawn_blocking" => blocking_jobs(1),
         "spawn_blocking, 100" => blocking_jobs(100),
     };
-    print_table("lifecycle", ROUNDS, on, filter, lifecycle);
+    print_table("lifecycle", ROUNDS, on.workers, filter, lifecycle);
     let shapes = rows! {
         "spawn 10" => batches(10),
         "spawn 100,000" => batches(100_000),
@@ -76,7 +76,7 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "1 KiB messages" => large_messages(),
         "foreign futures" => foreign_futures(),
     };
-    print_table("shapes", ROUNDS, on, filter, shapes);
+    print_table("shapes", ROUNDS, on.workers, filter, shapes);
     let timers = || {
         let closure: fn() -> u64 = || blocking::timers_that_fire().now_or_never().unwrap();
         (
@@ -94,7 +94,7 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         on.figures("100,000 timers, CPU", timers(), cpu),
         on.figures("99% are late by", timers(), |run| run() as f64),
     ];
-    print_table("timers", 3, on, filter, timers);
+    print_table("timers", 3, on.workers, filter, timers);
     let io = rows! {
         "accept and close" => accept_and_close(),
         "UDP round trip" => udp(),
@@ -106,5 +106,5 @@ pub fn run(on: &Runtimes, filter: &Filter) {
         "File::read, 1 MiB" => file_in_pieces(1 << 20),
     };
     // The kernel takes most of the time here, so the differences are small beside the noise.
-    print_table("io", 3 * ROUNDS, on, filter, io);
+    print_table("io", 3 * ROUNDS, on.workers, filter, io);
 }
