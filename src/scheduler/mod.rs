@@ -1,32 +1,18 @@
 //! Tasks, the workers that run them, and the processors that own the workers.
 //!
-//! `docs/architecture.md` is the tour. Each module imports only those declared before it, but for
-//! the exception that `task` describes.
+//! `docs/architecture.md` is the tour. The order is `task`, `queue`, `peer`, `balance`, `processor`,
+//! `worker`, `inspect`, `spawn` and `start`. Each imports only those before it, but for the exception
+//! that `task` describes.
 
-// The record of a task, who owns it, and what can be done to it.
-mod task;
-
-// The collections that hold tasks.
-mod queue;
-
-// The half of a worker that other threads can reach.
-mod peer;
-
-// Which worker runs a task, and every tuning constant.
 mod balance;
-
-// What a processor's threads share.
-mod processor;
-
-// A worker's own state, and its loop.
-mod worker;
-
-// Looking at all of the above from outside.
 pub(crate) mod inspect;
-
-// Starting a processor, and giving it a task.
+mod peer;
+mod processor;
+mod queue;
 mod spawn;
 mod start;
+mod task;
+mod worker;
 
 #[cfg(fibrant_mistakes)]
 #[path = "../../tests/ownership/mistakes.rs"]

@@ -9,10 +9,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::{JoinError, local};
-use crate::scheduler::waker::{self, Action};
 use crate::scheduler::{
     Flag, Header, Kind, OwnedTask, RunningTask, Stage, Switch, TaskRef, TaskView, Vtable,
-    WaitReason, allocate_record,
+    WaitReason, allocate_record, waker,
 };
 use crate::support::contain_panic;
 use crate::wait::check_no_frame_is_open;
@@ -83,7 +82,7 @@ impl<F: Future> Run<F> for PollFuture {
         task.ambient().replace(Flag::InPoll, true);
         // SAFETY: the task is running, and a record does not move.
         let (waker, pinned) =
-            unsafe { (waker::borrowed(task, Action::Poll), Pin::new_unchecked(&mut *slot)) };
+            unsafe { (waker::borrowed(task, false), Pin::new_unchecked(&mut *slot)) };
         let Poll::Ready(output) = pinned.poll(&mut Context::from_waker(&waker)) else {
             mem::forget(finish);
             task.ambient().replace(Flag::InPoll, false);

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use crate::scheduler::{self, JoinerKey, RunningTask, TaskGroup, TaskRef, TaskView};
 use crate::wait::{
-    Caller, Limit, Object, SpansLeft, WaitError, WaitKind, WaitReason, WaitStrategy, Waiter,
-    WakeupSource, block_as,
+    Caller, Limit, Object, WaitError, WaitKind, WaitReason, WaitStrategy, Waiter, WakeupSource,
+    block_as,
 };
 
 pub(super) static END: WaitKind = WaitKind::new("task", Object::Task);
@@ -29,7 +29,8 @@ pub(super) fn wait_for_end(end: End<'_>, limit: Limit) -> Result<(), WaitError> 
 pub(super) fn run_in_place(task: &TaskView) {
     let caller = Caller::current();
     caller.assert_may_switch();
-    let _spans = caller.is_task().then(SpansLeft::new);
+    #[cfg(feature = "tracing")]
+    let _spans = caller.is_task().then(crate::wait::SpansLeft::new);
     scheduler::run_in_place(task);
 }
 

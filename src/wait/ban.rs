@@ -70,17 +70,12 @@ const IN_CALLBACK: &str = "a call that could wait was made from a callback that 
     a tracing subscriber's hook for entering or leaving a span, the closure of a call on an `Fd`, or \
     the `Hash` or `Eq` of a `KeyedMutex`'s key; use a `try_*` call or an unbounded channel";
 
-#[inline]
-fn is_on_worker() -> bool {
-    Worker::with(|_| ()).is_some()
-}
-
 impl Caller {
     /// Why the caller may not wait, if it may not.
     fn ban(self) -> Option<&'static str> {
         let ambient = self.ambient();
         // Between tasks, the only foreign code that a worker runs is wakers.
-        let between_tasks = !self.is_task() && is_on_worker();
+        let between_tasks = !self.is_task() && Worker::with(|_| ()).is_some();
         if ambient.has(Flag::InCallback) || between_tasks {
             Some(IN_CALLBACK)
         } else if ambient.has(Flag::InStrategy) {
@@ -96,7 +91,7 @@ impl Caller {
     /// Whether no ban is in force, not even one that unwinding has suspended.
     #[inline]
     pub(crate) fn may_wait(self) -> bool {
-        !self.ambient().bans_waits() && (self.is_task() || !is_on_worker())
+        !self.ambient().bans_waits() && (self.is_task() || Worker::with(|_| ()).is_none())
     }
 
     #[inline(always)]

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use super::node::Node;
 use super::signal::{Signal, thread_unparker};
-use super::spans::SpansLeft;
 use super::strategy::Wakee;
 use super::{Caller, Deadline, Effect, WaitError, WaitStrategy, Waiter, WakeupSource, coarse_now};
 use crate::reactor::{Reactor, Timer};
@@ -150,7 +149,8 @@ impl<'w> Parking<'w> {
         if Worker::with(|worker| worker.may_spin_in_wait()) == Some(true) && self.spin() {
             return WakeupSource::Notified;
         }
-        let _spans = SpansLeft::new();
+        #[cfg(feature = "tracing")]
+        let _spans = super::SpansLeft::new();
         if self.deadline == Deadline::NEVER {
             return self.park(task, || false);
         }

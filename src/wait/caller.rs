@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::{future, io, mem, ptr, thread};
 
-use super::spans::SpansLeft;
 use super::{Deadline, WaitError, signal};
 use crate::reactor::Reactor;
 use crate::scheduler::{Ambient, Flag, Processor, RunningTask, Worker, switches_everywhere, waker};
@@ -175,7 +174,8 @@ impl Caller {
         match self.0 {
             Some(task) => {
                 self.assert_may_switch();
-                let _spans = SpansLeft::new();
+                #[cfg(feature = "tracing")]
+                let _spans = super::SpansLeft::new();
                 // SAFETY: the task is the one that is running.
                 unsafe { task.suspend(false) }
             }

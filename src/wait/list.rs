@@ -18,6 +18,7 @@ use crate::support::{RawSpinLock, SpinGuard};
 /// The queue is intrusive. Its nodes belong to the wait path, which unlinks them however a wait
 /// ends. A primitive with several kinds of waiter, such as senders and receivers, gives each a
 /// [lane](WaitListGuard::lane). See the [module](super) for an example.
+#[repr(C)]
 pub struct WaitList<S = (), const LANES: usize = 1> {
     lock: RawSpinLock,
     lanes: [Queue; LANES],

@@ -45,6 +45,7 @@ pub(crate) mod interrupt;
 mod list;
 mod node;
 mod signal;
+#[cfg(feature = "tracing")]
 mod spans;
 mod strategy;
 
@@ -67,6 +68,7 @@ pub(crate) use error::WaitError;
 pub(crate) use frame::{check_no_frame_is_open, in_frame};
 pub(crate) use future::{pend, pend_then, poll_budget, poll_step};
 pub(crate) use interrupt::{shield, shield_for};
+#[cfg(feature = "tracing")]
 pub(crate) use spans::SpansLeft;
 
 // With these a primitive names itself for dumps.

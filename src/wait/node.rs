@@ -15,7 +15,6 @@ use std::task::Waker;
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
 use super::WakeupSource;
-use crate::scheduler::Worker;
 use crate::scheduler::waker::{into_owned, is_a_tasks, try_wake_here};
 use crate::support::atomic::AtomicU8;
 use crate::support::{RawSpinLock, SpinGuard, contain_panic};
@@ -270,7 +269,6 @@ impl Queue {
             {
                 // A task's waker is only lent.
                 std::mem::forget(waker);
-                Worker::with(|worker| worker.count_crossing());
                 return Some(None);
             }
             let waker = waker.map(into_owned);

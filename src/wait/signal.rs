@@ -10,8 +10,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 
 use super::Caller;
-use crate::scheduler::waker::{self, Action};
-use crate::scheduler::{self, RunningTask};
+use crate::scheduler::{self, RunningTask, waker};
 use crate::support::atomic::AtomicBool;
 
 pub(super) struct Signal {
@@ -79,10 +78,8 @@ impl Signal {
         let outermost = !caller.ambient().replace(scheduler::Flag::WakerInUse, true);
         let on_heap = |flag: Arc<Flag>| Kind::OnHeap(Arc::clone(&flag), flag.into());
         let kind = match caller.task() {
-            Some(task) if outermost => {
-                // SAFETY: a signal does not outlive the task's wait.
-                Kind::InRecord(task, unsafe { waker::borrowed(task, Action::Signal) })
-            }
+            // SAFETY: a signal does not outlive the task's wait.
+            Some(task) if outermost => Kind::InRecord(task, unsafe { waker::borrowed(task, true) }),
             None if outermost => on_heap(with_thread_flag(Arc::clone)),
             // SAFETY: the lent waker is cloned at once.
             _ => on_heap(Flag::new(Waker::clone(&unsafe { caller.lent_unparker() }))),

@@ -181,3 +181,32 @@ fn a_timer_is_served_soon_after_short_slices_turn_long() {
         assert!(std::iter::repeat_with(long_slice).take(20).any(|finished| finished));
     });
 }
+
+#[test]
+fn one_yield_starts_all_that_the_task_has_spawned() {
+    on(1, || {
+        for count in [1, 3, 1000] {
+            let tasks: Vec<_> = (0..count).map(|_| spawn(|| ())).collect();
+            yield_now();
+            assert!(tasks.iter().all(|task| task.is_finished()));
+        }
+    });
+}
+
+#[test]
+fn a_new_task_starts_within_a_lap_of_those_before_it_that_keep_busy() {
+    on(1, || {
+        let calls = Count::default();
+        for calls in vec![calls.clone(); 200] {
+            spawn(move || {
+                while fibrant::checkpoint().is_ok() {
+                    calls.bump();
+                }
+            });
+        }
+        let (tx, rx) = fibrant::sync::oneshot::channel();
+        spawn(move || tx.send(calls.get()));
+        // One slice of each, at 128 calls.
+        assert!(rx.recv().unwrap() <= 200 * 128);
+    });
+}

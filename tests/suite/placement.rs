@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use fibrant::sync::{Barrier, Event, channel};
 use fibrant::task::{self, TaskSet, worker_index};
@@ -38,6 +37,18 @@ fn handlers_that_start_by_waiting_spread_evenly() {
 }
 
 #[test]
+fn the_first_few_handlers_spread_evenly_even_if_each_has_gone_quiet_before_the_next() {
+    mostly(2, || {
+        let (tx, rx) = channel::unbounded();
+        for tx in vec![tx; 6] {
+            spawn(move || tx.send(worker_index().unwrap()).map(|()| sleep(FOREVER)));
+            sleep(ms(20)).unwrap();
+        }
+        rx.iter().take(6).map(Result::unwrap).sum::<usize>() == 3
+    });
+}
+
+#[test]
 fn a_burst_of_handlers_spreads_evenly() {
     mostly(2, || {
         let (tx, rx) = channel::unbounded();
@@ -53,19 +64,27 @@ fn a_burst_of_handlers_spreads_evenly() {
 }
 
 #[test]
-fn async_tasks_that_are_spawned_together_mostly_start_next_to_their_neighbours() {
-    mostly(2, || {
-        let all = Arc::new(Barrier::new(1000));
-        let task = |all: Arc<Barrier>| async move {
-            let first_worker = worker_index().unwrap();
-            all.wait_async().await;
-            first_worker
-        };
-        let tasks: Vec<_> = (0..1000).map(|_| spawn_async(task(Arc::clone(&all)))).collect();
+fn siblings_start_next_to_their_neighbours() {
+    type Spawn = fn(Arc<Barrier>) -> fibrant::JoinHandle<usize>;
+    fn in_long_runs(spawn_one: Spawn) -> bool {
+        let tasks: Vec<_> =
+            std::iter::repeat_n(Arc::new(Barrier::new(1000)), 1000).map(spawn_one).collect();
         // A join would run them in place.
         until(|| tasks.iter().all(|task| task.is_finished()));
         let workers: Vec<_> = tasks.into_iter().map(|task| task.join().unwrap()).collect();
-        workers.chunk_by(usize::eq).count() < 250
+        workers.chunk_by(usize::eq).count() < 40
+    }
+    mostly(2, || {
+        in_long_runs(|all| spawn(move || all.wait().map(|_| worker_index().unwrap()).unwrap()))
+    });
+    mostly(2, || {
+        in_long_runs(|all| {
+            spawn_async(async move {
+                let first_worker = worker_index().unwrap();
+                all.wait_async().await;
+                first_worker
+            })
+        })
     });
 }
 
@@ -111,40 +130,6 @@ fn two_busy_tasks_that_are_joined_get_a_worker_each() {
         });
         let [first, second] = tasks.map(|task| task.join().unwrap());
         first != second
-    });
-}
-
-#[test]
-fn tasks_of_a_body_that_has_been_light_stay_together_until_it_turns_heavy() {
-    /// Two tasks take turns, with `work` in each. Says whether they shared a worker.
-    fn rally(work: Duration, turns: usize) -> bool {
-        let ring = Arc::new([Event::auto_reset(), Event::auto_reset()]);
-        let play = |side: usize| {
-            let ring = Arc::clone(&ring);
-            spawn(move || {
-                for _ in 0..turns {
-                    ring[side].wait().unwrap();
-                    if !work.is_zero() {
-                        std::thread::sleep(work);
-                    }
-                    ring[1 - side].set();
-                }
-                worker_index()
-            })
-        };
-        let players = [play(0), play(1)];
-        sleep(ms(1)).unwrap();
-        ring[0].set();
-        let [first, second] = players.map(|player| player.join().unwrap());
-        first == second
-    }
-    // Without optimisation the runtime's own work makes every slice heavy.
-    let can_be_light = !cfg!(debug_assertions);
-    on(2, move || {
-        if can_be_light {
-            until(|| (0..10).all(|_| rally(Duration::ZERO, 10_000)));
-        }
-        until(|| (0..3).all(|_| !rally(ms(1), 10)));
     });
 }
 

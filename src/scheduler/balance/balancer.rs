@@ -4,20 +4,17 @@ use std::cell::Cell;
 use std::time::Duration;
 use std::{iter, ptr};
 
-use super::LightBodies;
 use super::policy::{self, Load, NewTask};
 use super::tuning::LONG_PATIENCE;
 use crate::reactor::Deadline;
 use crate::scheduler::peer::Peer;
-use crate::scheduler::queue::Theft;
-use crate::scheduler::task::{Kind, OwnedTask, Placing, WorkerIndex};
+use crate::scheduler::task::{OwnedTask, Placing, Stage, WorkerIndex};
 
 /// One worker's view of its peers.
 pub(crate) struct Balancer<'p> {
     index: WorkerIndex,
     own: &'p Peer,
     peers: &'p [Peer],
-    light_bodies: &'p LightBodies,
     /// The peer to which the last task was offered.
     offered: Cell<WorkerIndex>,
     /// The peer that was last looked at for something to steal.
@@ -36,16 +33,11 @@ struct Sighting {
 }
 
 impl<'p> Balancer<'p> {
-    pub(crate) fn new(
-        index: WorkerIndex,
-        peers: &'p [Peer],
-        light_bodies: &'p LightBodies,
-    ) -> Self {
+    pub(crate) fn new(index: WorkerIndex, peers: &'p [Peer]) -> Self {
         Self {
             index,
             own: &peers[usize::from(index)],
             peers,
-            light_bodies,
             offered: Cell::new(index),
             searched: Cell::new(index),
             sightings: vec![Cell::new(None); peers.len()].into(),
@@ -77,8 +69,7 @@ impl<'p> Balancer<'p> {
         if self.peers.len() == 1 || placing == Placing::Done {
             return Err(task);
         }
-        let light = brief || self.light_bodies.is_light(&task);
-        let new = NewTask { near_parent: placing == Placing::NearParent, light };
+        let new = NewTask { near_parent: placing == Placing::NearParent, brief };
         let worth_a_look = policy::may_hand_over(new, self.own.live_tasks().len());
         if worth_a_look { self.offer(task, new, now) } else { Err(task) }
     }
@@ -93,10 +84,7 @@ impl<'p> Balancer<'p> {
         if !policy::should_hand_over(new, Load::of(self.own, now), Load::of(peer, now)) {
             return Err(task);
         }
-        let companions = match task.kind {
-            Kind::Async => policy::companions(self.own.queue.unstarted_len(), self.peers.len()),
-            _ => 0,
-        };
+        let companions = policy::companions(self.own.queue.unstarted_len(), self.peers.len());
         let body = task.vtable;
         let alike = |next: &OwnedTask| {
             let placing = next.placing().get();
@@ -130,26 +118,34 @@ impl<'p> Balancer<'p> {
             if waited < policy::patience(Load::of(self.own, now), cautious, Load::of(victim, now)) {
                 return None;
             }
-            let spare =
-                |task: &OwnedTask| waited < LONG_PATIENCE && self.light_bodies.is_light(task);
-            match victim.queue.steal(seen.ticket, spare) {
-                Theft::Taken(task) => {
-                    task.move_to(self.index);
-                    self.own.counters.steals.increment();
-                    return Some(task);
-                }
-                Theft::Spared => return None,
-                Theft::NothingSoOld => {}
+            if let Some(task) = victim.queue.steal(seen.ticket) {
+                self.take_over(&task);
+                return Some(task);
             }
         }
         sighting.set(Some(Sighting { ticket: victim.queue.next_ticket(), at: now }));
         None
     }
 
-    /// Notes how the slice of a stolen task went, and says whether the theft paid.
+    /// Notes how the slice of a stolen task went, and says whether the theft paid. If it did, takes
+    /// half of what the victim has more than this worker.
     pub(crate) fn record_theft(&self, ran_for: Duration, only_waited: bool, now: Deadline) -> bool {
         let paid = policy::theft_paid(ran_for, only_waited);
         self.cautious_until.set(if paid { Deadline::PAST } else { now.plus(LONG_PATIENCE) });
+        let victim = &self.peers[usize::from(self.searched.get())].queue;
+        let (ticket, own) = (victim.next_ticket(), &self.own.queue);
+        let count = if paid { policy::half(victim.len(), own.len()) } else { 0 };
+        for task in (0..count).map_while(|_| victim.steal(ticket)) {
+            self.take_over(&task);
+            let unstarted = task.stage().get() == Stage::Unstarted;
+            own.push_if(task, unstarted, || true);
+        }
         paid
+    }
+
+    fn take_over(&self, stolen: &OwnedTask) {
+        stolen.move_to(self.index);
+        stolen.placing().set(Placing::Done);
+        self.own.counters.steals.increment();
     }
 }

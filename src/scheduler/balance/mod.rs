@@ -3,11 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod balancer;
-mod light_bodies;
 pub(crate) mod policy;
 mod spin;
 pub(crate) mod tuning;
 
 pub(crate) use balancer::Balancer;
-pub(crate) use light_bodies::{LightBodies, Sampler};
 pub(crate) use spin::SpinPolicy;

@@ -6,7 +6,9 @@
 
 use std::time::Duration;
 
-use super::tuning::{LIVE_SLACK, LONG_PATIENCE, RECENT_SLACK, SHORT_PATIENCE, WORTH_STEALING};
+use super::tuning::{
+    LIVE_SLACK, LONG_PATIENCE, LONGEST_RUN, RECENT_SLACK, SHORT_PATIENCE, WORTH_STEALING,
+};
 use crate::reactor::Deadline;
 use crate::scheduler::peer::Peer;
 
@@ -37,15 +39,15 @@ impl Load {
 #[derive(Clone, Copy, Default)]
 pub(super) struct NewTask {
     pub(super) near_parent: bool,
-    /// The last task with this body ended without waiting, or such tasks have been light. So this
-    /// one will probably not be worth a core. If it starts with a long slice, thieves take the rest.
-    pub(super) light: bool,
+    /// The last task with this body ended without waiting, so this one will probably not be worth
+    /// a core. If it starts with a long slice, thieves take the rest.
+    pub(super) brief: bool,
 }
 
 /// Whether a worker with `live` tasks has any reason to look at a peer for this task.
 #[inline]
 pub(super) fn may_hand_over(task: NewTask, live: u32) -> bool {
-    !task.light || (live > LIVE_SLACK && !task.near_parent)
+    !task.brief || (live > LIVE_SLACK && !task.near_parent)
 }
 
 pub(super) fn should_hand_over(task: NewTask, own: Load, peer: Load) -> bool {
@@ -54,14 +56,16 @@ pub(super) fn should_hand_over(task: NewTask, own: Load, peer: Load) -> bool {
     if !task.near_parent && own.live.abs_diff(peer_live) > LIVE_SLACK {
         return peer_live < own.live;
     }
-    !task.light && peer_recent + if peer.busy { RECENT_SLACK } else { 0 } < own.recent
+    let slack = if peer.busy { RECENT_SLACK } else { 0 };
+    // One recent task more says nothing, since the spawner is one.
+    let is_close = own.recent.abs_diff(peer_recent) <= 1 && !peer.busy;
+    !task.brief && if is_close { peer_live < own.live } else { peer_recent + slack < own.recent }
 }
 
-/// How many async tasks of a `backlog` go along with one that is handed over. Tasks that were
-/// spawned together lie together in memory, and if they were dealt out one by one, two cores would
-/// keep fetching each other's cache lines. Thieves can still even out what is left over.
+/// How many tasks of a `backlog` go along with one that is handed over. Siblings tend to talk to
+/// their neighbours, and lie next to them in memory, so each worker gets its share in one run.
 pub(super) fn companions(backlog: u32, workers: usize) -> u32 {
-    (backlog / (2 * workers as u32)).min(LIVE_SLACK - 1)
+    ((backlog + 1) / workers as u32).clamp(1, LONGEST_RUN) - 1
 }
 
 /// How long `thief` has to have seen a task wait at `victim` before it takes it. It is `cautious`
@@ -78,41 +82,15 @@ pub(super) fn patience(thief: Load, cautious: bool, victim: Load) -> Duration {
     if eager && !cautious { SHORT_PATIENCE } else { LONG_PATIENCE }
 }
 
+/// How many tasks a thief takes to even out two queues.
+pub(super) fn half(victim: u32, thief: u32) -> u32 {
+    LONGEST_RUN.min(victim.saturating_sub(thief) / 2)
+}
+
 /// Whether a theft was worth repeating at once. A task that only went to wait was not: more of
 /// those would pile up here, when their own worker is about to place them evenly.
 pub(super) fn theft_paid(ran_for: Duration, started_by_waiting: bool) -> bool {
     ran_for >= WORTH_STEALING && !started_by_waiting
-}
-
-/// How long a batch of new tasks may keep the others waiting. Like the allowance below, it grows
-/// with the backlog, but only so far.
-pub(crate) fn longest_batch(backlog: u32) -> Duration {
-    Duration::from_micros(500) * (1 + backlog / 128).min(20)
-}
-
-/// How many tasks a worker starts after one lap of its ready tasks.
-pub(crate) struct StartAllowance {
-    starts: u32,
-    still_runnable: u32,
-}
-
-impl StartAllowance {
-    /// It grows with the backlog, so that spawners cannot outrun it.
-    #[inline]
-    pub(crate) fn new(backlog: u32) -> Self {
-        Self { starts: 128 + backlog / 4, still_runnable: 1 + backlog / 32 }
-    }
-
-    /// Records a start, and says whether another may follow.
-    ///
-    /// A task that uses up its budget is typically the root of a tree of joins. Opening only one
-    /// of those for each lap is what keeps the number of stacks small.
-    #[inline]
-    pub(crate) fn spend(&mut self, left_runnable: bool, used_budget: bool) -> bool {
-        self.starts -= 1;
-        self.still_runnable -= u32::from(left_runnable);
-        self.starts > 0 && self.still_runnable > 0 && !used_budget
-    }
 }
 
 #[cfg(test)]
@@ -126,7 +104,7 @@ mod tests {
                 let mut loads = vec![Load { busy, ..Load::default() }; workers];
                 for handler in 0..500 * workers {
                     let peer = 1 + handler % (workers - 1);
-                    let task = NewTask { near_parent: handler < 16, light: false };
+                    let task = NewTask { near_parent: handler < 16, brief: false };
                     let to = if should_hand_over(task, loads[0], loads[peer]) { peer } else { 0 };
                     loads[to].live += 1;
                     loads[to].recent += 1;
@@ -158,7 +136,8 @@ mod tests {
 
     #[test]
     fn idle_tasks_do_not_keep_two_busy_ones_together_until_they_are_many() {
-        let own = Load { live: 1, recent: 1, ..Load::default() };
+        // The spawner, and the first of the two.
+        let own = Load { live: 2, recent: 2, ..Load::default() };
         let holding = |live| Load { live, ..Load::default() };
         assert!(should_hand_over(NewTask::default(), own, holding(10)));
         assert!(!should_hand_over(NewTask::default(), own, holding(1000)));

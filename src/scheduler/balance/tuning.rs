@@ -31,13 +31,8 @@ pub(super) const WORTH_STEALING: Duration = micros(2);
 /// How many peers a spinning worker looks at each time.
 pub(crate) const PEERS_PER_LOOK: usize = 4;
 
-/// A task that runs for less than this between two contacts with others would spend about as long
-/// again on each contact, if they were on another core.
-pub(super) const LIGHT_WORK: Duration = Duration::from_nanos(600);
-
-/// How often a worker times slices to find such tasks, and how many.
-pub(super) const SAMPLE_PERIOD: Duration = micros(250);
-pub(crate) const SLICES_PER_SAMPLE: u32 = 4;
+/// The most siblings that are handed to a peer at once. Moving them takes about 50 µs.
+pub(super) const LONGEST_RUN: u32 = 1024;
 
 /// Reading the clock costs as much as three switches, so it is read once in a *stride* of slices,
 /// which adapts to keep the ticks about this far apart.

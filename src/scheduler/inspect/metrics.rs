@@ -1,13 +1,13 @@
-//! Reading a worker's counts and gauges.
-
-#![forbid(unsafe_code)]
+//! Reading a worker's counts and gauges, and how deep tasks have gone into their stacks.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::scheduler::peer::Peer;
-use crate::scheduler::processor::Processor;
+use crate::scheduler::processor::{Processor, StackDepths};
+use crate::scheduler::task::visit_stacks;
 use crate::scheduler::worker::Worker;
+use crate::support::lock;
 
 /// A snapshot of one worker. The counts are since it started. It brings the figures about its queue
 /// and its stacks up to date about every millisecond, between tasks, and as it falls idle.
@@ -60,6 +60,20 @@ impl Processor {
             stacks_pooled: sum(|worker| worker.stacks_pooled),
         };
         (total, workers)
+    }
+
+    /// Of the tasks that have ended and those that are waiting, if stacks are being measured.
+    pub(crate) fn stack_use(&self) -> StackDepths {
+        if self.config.measure_stacks {
+            let entries = self.census();
+            let tasks: Vec<_> = entries.iter().filter_map(|entry| entry.task.as_ref()).collect();
+            visit_stacks(&tasks, |index, fiber| {
+                // SAFETY: the fiber is valid during the visit.
+                let depth = unsafe { (fiber.depth(), fiber.spec().size) };
+                self.record_stack_depth(tasks[index].site, depth);
+            });
+        }
+        lock(&self.deepest_stacks).clone()
     }
 
     fn metrics_of(&self, peer: &Peer) -> WorkerMetrics {

@@ -7,7 +7,6 @@ mod deadlock;
 mod debugger;
 mod metrics;
 mod registry;
-mod stack_use;
 mod watchdog;
 
 pub(crate) use census::{Activity, Entry};

@@ -22,7 +22,6 @@ use self::blocking::BlockingPool;
 pub(crate) use self::config::Config;
 use self::sleepers::Sleepers;
 use self::watchdog_link::WatchdogLink;
-use super::balance::LightBodies;
 use super::peer::{Counters, Peer};
 use super::task::{CancelReason, WorkerIndex, cancel_all};
 use crate::reactor::Reactor;
@@ -46,7 +45,6 @@ pub(crate) struct Processor {
     own: Weak<Self>,
     pub(super) peers: Box<[Peer]>,
     sleepers: CachePadded<Sleepers>,
-    pub(super) light_bodies: CachePadded<LightBodies>,
     pub(super) blocking: CachePadded<BlockingPool>,
     pub(super) watchdog: CachePadded<WatchdogLink>,
     pub(super) deepest_stacks: Mutex<StackDepths>,
@@ -67,7 +65,6 @@ impl Processor {
             own: own.clone(),
             peers: (0..).zip(reactors).map(|(i, r)| Peer::new(own.as_ptr().addr(), i, r)).collect(),
             sleepers: Sleepers::new().into(),
-            light_bodies: LightBodies::new().into(),
             blocking: CachePadded::default(),
             watchdog: CachePadded::default(),
             deepest_stacks: Mutex::default(),

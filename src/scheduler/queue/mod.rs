@@ -8,4 +8,4 @@ mod shared;
 pub(crate) use list::{TaskList, UnstartedList};
 pub(crate) use live_tasks::LiveTasks;
 pub(crate) use mailbox::Mailbox;
-pub(crate) use shared::{SharedQueue, Theft};
+pub(crate) use shared::SharedQueue;

@@ -28,12 +28,6 @@ struct Lists {
     runnable: TaskList,
 }
 
-pub(crate) enum Theft {
-    Taken(OwnedTask),
-    Spared,
-    NothingSoOld,
-}
-
 impl SharedQueue {
     pub(crate) fn new(processor_id: usize, worker: WorkerIndex) -> Self {
         let unstarted = UnstartedList::new(processor_id, worker, true);
@@ -142,17 +136,12 @@ impl SharedQueue {
         self.change(|lists| lists.unstarted.claim(task))
     }
 
-    /// Takes the oldest task, if it arrived before `ticket` was issued, and is not an unstarted one
-    /// that the thief would rather `spare`.
-    pub(crate) fn steal(&self, ticket: u32, spare: impl Fn(&OwnedTask) -> bool) -> Theft {
-        self.change(|lists| {
-            let task = match lists.ages(ticket) {
-                (..=0, ..=0) => None,
-                (unstarted, runnable) if unstarted <= runnable => lists.runnable.pop(),
-                _ if lists.unstarted.map(spare).next() == Some(true) => return Theft::Spared,
-                _ => lists.unstarted.pop(),
-            };
-            task.map_or(Theft::NothingSoOld, Theft::Taken)
+    /// Takes the oldest task, if it arrived before `ticket` was issued.
+    pub(crate) fn steal(&self, ticket: u32) -> Option<OwnedTask> {
+        self.change(|lists| match lists.ages(ticket) {
+            (..=0, ..=0) => None,
+            (unstarted, runnable) if unstarted <= runnable => lists.runnable.pop(),
+            _ => lists.unstarted.pop(),
         })
     }
 

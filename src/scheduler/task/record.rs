@@ -266,7 +266,7 @@ impl Header {
     /// Whether the task has to be woken to go on. Relaxed: the answer is only reported.
     pub(in crate::scheduler) fn is_waiting(&self) -> bool {
         let (parked, state) = (!self.parked_at.load(Relaxed).is_null(), self.state.load());
-        (parked && !state.is_mailed()) || state.is_at_rest()
+        (parked && !state.is_mailed()) || !state.is_active()
     }
 
     /// Says whether the record holds a result, which is now the caller's.

@@ -161,7 +161,7 @@ struct Held<'a> {
 
 impl<'a> Held<'a> {
     fn new(task: &'a TaskRef) -> Self {
-        Self { task, was_at_rest: task.state.hold().is_at_rest() }
+        Self { task, was_at_rest: !task.state.hold().is_active() }
     }
 
     /// The task's fiber, if it is suspended for visits.

@@ -58,52 +58,31 @@ pub(super) struct State(AtomicU64);
 #[derive(Clone, Copy)]
 pub(super) struct Snapshot(u64);
 
+macro_rules! predicates {
+    ($($name:ident: $bits:expr,)*) => {$(
+        #[inline(always)]
+        pub(super) fn $name(self) -> bool {
+            self.has($bits)
+        }
+    )*};
+}
+
 impl Snapshot {
     #[inline]
     fn has(self, bits: u64) -> bool {
         self.0 & bits != 0
     }
 
-    #[inline]
-    pub(super) fn is_complete(self) -> bool {
-        self.has(COMPLETE)
-    }
-
-    pub(super) fn is_at_rest(self) -> bool {
-        !self.has(ACTIVE)
-    }
-
-    pub(super) fn is_mailed(self) -> bool {
-        self.has(MAILED)
-    }
-
-    pub(super) fn is_held(self) -> bool {
-        self.has(HELD)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_held_or_notified(self) -> bool {
-        self.has(HELD | NOTIFIED)
-    }
-
-    #[inline]
-    pub(super) fn is_pinned(self) -> bool {
-        self.has(PINNED)
-    }
-
-    #[inline]
-    pub(super) fn has_handle(self) -> bool {
-        self.has(HANDLE)
-    }
-
-    #[inline]
-    pub(super) fn is_joined(self) -> bool {
-        self.has(JOINED)
-    }
-
-    #[inline]
-    pub(super) fn is_cancelled(self) -> bool {
-        self.has(REASON)
+    predicates! {
+        is_active: ACTIVE,
+        is_pinned: PINNED,
+        is_mailed: MAILED,
+        is_complete: COMPLETE,
+        has_handle: HANDLE,
+        is_joined: JOINED,
+        is_cancelled: REASON,
+        is_held: HELD,
+        is_held_or_notified: HELD | NOTIFIED,
     }
 
     #[inline]

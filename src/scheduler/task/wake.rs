@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::state::Woken;
 use super::{Header, Kind, OwnedTask, TaskRef, TaskView, WorkerIndex};
-use crate::scheduler::worker::Worker;
+use crate::scheduler::worker::{RunQueues, Worker};
 use crate::support::atomic::AtomicPtr;
 
 /// A worker's identity. It is not `Sync`, so a reference to it proves which thread is calling.
@@ -61,12 +61,6 @@ impl OwnedTask {
         self.state.load().is_pinned()
     }
 
-    /// Queues a task that has just been taken from this thread's home.
-    #[inline]
-    pub(super) fn make_ready(self) {
-        Worker::with(|worker| worker.queues().push_ready(self));
-    }
-
     /// Fails while [`Mail`] for the task has not been received.
     pub(in crate::scheduler) fn try_unpin(&self) -> bool {
         self.state.try_unpin()
@@ -113,8 +107,7 @@ impl Mail {
     pub(super) fn post(self) {
         // SAFETY: the task cannot end, so its processor stays, until it has been posted.
         let processor = unsafe { &*self.0.processor.load(Relaxed) };
-        let sent_by_colleague = self.0.with_colleague(|worker| worker.count_crossing()).is_some();
-        let _keep_alive = (!sent_by_colleague).then(|| processor.to_arc());
+        let _keep_alive = self.0.colleague().is_none().then(|| processor.to_arc());
         let index = self.0.worker();
         processor.peer(index).mailbox().push(self);
         processor.wake_worker(index);
@@ -142,12 +135,9 @@ impl TaskView {
     /// nor be freed before the caller switches.
     #[inline]
     pub(super) fn try_unpark_here(&self) -> bool {
-        self.take_if_parked_here().map(OwnedTask::make_ready).is_some()
-    }
-
-    #[inline]
-    pub(super) fn take_if_parked_here(&self) -> Option<OwnedTask> {
-        Worker::with(|worker| worker.queues().home().take(self))?
+        let unpark =
+            |queues: &RunQueues| queues.home().take(self).map(|task| queues.push_ready(task));
+        Worker::with(|worker| unpark(worker.queues())).flatten().is_some()
     }
 
     fn unpark_elsewhere(&self) {
@@ -176,19 +166,26 @@ impl TaskView {
         }
     }
 
-    /// Calls `f` with this thread's worker, if that belongs to the task's processor.
-    #[inline]
-    fn with_colleague<R>(&self, f: impl FnOnce(&Worker) -> R) -> Option<R> {
-        Worker::with(|worker| worker.serves(self).then(|| f(worker)))?
-    }
-
+    /// This thread's worker, if that belongs to the task's processor.
     #[inline]
     fn colleague(&self) -> Option<WorkerIndex> {
-        self.with_colleague(|worker| worker.queues().home().index())
+        Worker::with(|worker| worker.serves(self).then(|| worker.index()))?
     }
 }
 
 impl TaskRef {
+    /// Like `try_unpark_here`, and the task keeps the reference. Otherwise that comes back.
+    #[inline]
+    pub(super) fn try_unpark_here_with_spare(self) -> Option<Self> {
+        Worker::with_option(|worker| {
+            let Some(queues) = worker.map(Worker::queues) else { return Some(self) };
+            let Some(task) = queues.home().take(&self) else { return Some(self) };
+            task.keep_as_spare(self);
+            queues.push_ready(task);
+            None
+        })
+    }
+
     /// Like `schedule`, and gives up the reference in the same atomic step. A task that `is_joiner`
     /// of one that has just ended runs next.
     #[inline]

@@ -70,35 +70,25 @@ fn signal(task: &TaskView) {
 }
 
 fn signal_and_release(task: TaskRef) {
-    let Some(owned) = task.take_if_parked_here() else { return signal(&task) };
     task.signalled.swap(true, Release);
-    owned.keep_as_spare(task);
-    owned.make_ready();
+    if let Some(task) = task.try_unpark_here_with_spare().filter(|task| if_running(task).is_none())
+    {
+        task.unpark();
+    }
 }
 
 fn expire(task: &TaskView) {
     task.cancel(CancelReason::Deadline);
 }
 
-/// What a waker that the running task lends does.
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
-    /// Has an async task polled again.
-    Poll,
-    /// Sets the task's `signalled` flag, and unparks it.
-    Signal,
-}
-
-/// A waker that holds no reference, although its clones do.
+/// A waker that has an async task polled again, or if it `signals`, sets the task's `signalled` flag
+/// and unparks it. It holds no reference, although its clones do.
 ///
 /// # Safety
 /// The result is not used after the task has ended, nor taken out of its wrapper.
 #[inline]
-pub(crate) unsafe fn borrowed(task: RunningTask, action: Action) -> ManuallyDrop<Waker> {
-    let vtable = match action {
-        Action::Poll => &POLL,
-        Action::Signal => &SIGNAL,
-    };
+pub(crate) unsafe fn borrowed(task: RunningTask, signals: bool) -> ManuallyDrop<Waker> {
+    let vtable = if signals { &SIGNAL } else { &POLL };
     // SAFETY: the vtable suits the data, and the reference that is not held is never released.
     ManuallyDrop::new(unsafe { Waker::new(task.as_raw().cast(), vtable) })
 }

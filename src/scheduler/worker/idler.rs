@@ -53,8 +53,8 @@ impl<'p> Idler<'p> {
     }
 
     #[inline]
-    pub(super) fn spin_in_wait(&self, look: impl FnMut() -> ControlFlow<bool>) -> bool {
-        self.wait_spin.spin(WAIT_SPIN, look, |_, _| Continue(()))
+    pub(super) fn spin_in_wait(&self, look: impl FnMut() -> ControlFlow<bool>) {
+        self.wait_spin.spin(WAIT_SPIN, look, |_, _| Continue(()));
     }
 
     /// Tasks on different workers may be talking through a socket. A lone worker's sockets are fed
@@ -96,6 +96,24 @@ impl<'p> Idler<'p> {
             if stolen.is_some() { Break(false) } else { Continue(()) }
         });
         stolen
+    }
+
+    /// For the searcher, after a nap. A thief takes only what it has seen wait, and few tasks wait
+    /// for a whole nap, so it looks twice if anything is queued.
+    pub(super) fn search(
+        &self,
+        ticker: &Ticker,
+        queues: &RunQueues,
+        steal: impl Fn() -> Option<OwnedTask>,
+    ) -> Option<OwnedTask> {
+        let second_look = ticker.now().plus(SHORT_PATIENCE);
+        steal().or_else(|| {
+            self.processor.peers.iter().find(|peer| peer.queue.len() > 0)?;
+            while ticker.read_clock() < second_look && !queues.has_work() {
+                std::hint::spin_loop();
+            }
+            steal()
+        })
     }
 
     /// A theft that has paid makes up for the spin or the naps that led to it.

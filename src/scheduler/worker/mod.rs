@@ -19,13 +19,13 @@ use std::{fmt, io, ptr};
 use self::budget::Budget;
 use self::idler::Idler;
 use self::lifecycle::Lifecycle;
-use self::run_queues::RunQueues;
+pub(crate) use self::run_queues::RunQueues;
 pub(crate) use self::run_task::run_in_place;
 pub(crate) use self::shared_reactor::SharedReactor;
 pub(crate) use self::simulation::switches_everywhere;
 use self::stacks::Stacks;
 use self::ticker::Ticker;
-use super::balance::{Balancer, Sampler};
+use super::balance::Balancer;
 use super::peer::{Heartbeat, Meter, Peer};
 use super::processor::Processor;
 use super::task::{RecordCache, RunningTask, Switch, TaskView, WorkerIndex};
@@ -45,7 +45,6 @@ pub(crate) struct Worker<'p> {
     records: RecordCache,
     lifecycle: Lifecycle<'p>,
     balancer: Balancer<'p>,
-    sampler: Sampler,
     ticker: Ticker<'p>,
     idler: Idler<'p>,
     meter: Meter<'p>,
@@ -100,8 +99,7 @@ impl<'p> Worker<'p> {
             stacks: Stacks::new(processor, peer, resources.reserve),
             records: RecordCache::new(),
             lifecycle: Lifecycle::new(processor, index),
-            balancer: Balancer::new(index, &processor.peers, &processor.light_bodies),
-            sampler: Sampler::new(processor.peers.len() > 1),
+            balancer: Balancer::new(index, &processor.peers),
             ticker: Ticker::new(&peer.reactor, resources.driver),
             idler: Idler::new(processor, index),
             meter: Meter::new(peer),
@@ -166,12 +164,6 @@ impl<'p> Worker<'p> {
         task.processor_id() == self.processor.id()
     }
 
-    /// For a task that has woken one on another worker.
-    #[inline]
-    pub(crate) fn count_crossing(&self) {
-        self.sampler.count_crossing();
-    }
-
     /// For a future that awaits `child`. A poll may hold locks, so the child cannot run inside it,
     /// but it can run next.
     #[inline(never)]
@@ -194,14 +186,9 @@ impl<'p> Worker<'p> {
     /// Spins briefly, until `done` or until there is other work.
     #[inline]
     pub(crate) fn spin_in_wait(&self, mut done: impl FnMut() -> bool) {
-        self.sampler.exclude(|| {
-            let look = || match done() {
-                false if !self.queues.has_work() => Continue(()),
-                paid => Break(paid),
-            };
-            if self.idler.spin_in_wait(look) {
-                self.sampler.count_crossing();
-            }
+        self.idler.spin_in_wait(|| match done() {
+            false if !self.queues.has_work() => Continue(()),
+            paid => Break(paid),
         });
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::iter;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,8 +10,7 @@ use std::time::Duration;
 use super::Worker;
 use crate::context::CACHED_STACKS;
 use crate::reactor::Deadline;
-use crate::scheduler::balance::policy::{StartAllowance, longest_batch};
-use crate::scheduler::balance::tuning::{BUDGET, PEERS_PER_LOOK, POLL_PERIOD, SLICES_PER_SAMPLE};
+use crate::scheduler::balance::tuning::{BUDGET, PEERS_PER_LOOK, POLL_PERIOD};
 use crate::scheduler::task::{OwnedTask, Stage};
 
 impl Worker<'_> {
@@ -25,18 +25,19 @@ impl Worker<'_> {
         }
     }
 
-    /// Runs each task that can run now once, and then starts some new ones.
+    /// Starts the new tasks, and then runs once each task that could already run.
     #[inline(always)]
     fn run_lap(&self) -> u32 {
         let (queues, shared) = (&self.queues, &self.peer.queue);
         if self.peer.mailbox().has_mail() {
             queues.receive_mail();
         }
-        if self.sampler.is_due(self.ticker.now()) && shared.runnable_len() == 0 {
-            self.run_sample();
+        // Counted first, so that a new task that yields comes after those that it has spawned.
+        let (movable, pinned) = (shared.runnable_len(), queues.ready_len());
+        if shared.unstarted_len() + queues.unstarted_local_len() > 0 {
+            self.start_new_tasks();
         }
         // Those that can move go first, since nobody was called to steal a worker's only task.
-        let (movable, pinned) = (shared.runnable_len(), queues.ready_len());
         for turn in 0..movable + pinned {
             let prefetch = pinned > CACHED_STACKS;
             let task =
@@ -45,56 +46,34 @@ impl Worker<'_> {
                 self.run_slice_inline(task, BUDGET);
             }
         }
-        let unstarted = shared.unstarted_len() + queues.unstarted_local_len();
-        movable + pinned + if unstarted > 0 { self.start_new_tasks() } else { 0 }
-    }
-
-    /// Runs the first few ready tasks, and times them.
-    #[cold]
-    fn run_sample(&self) {
-        for _ in 0..self.queues.ready_len().min(SLICES_PER_SAMPLE) {
-            let Some(task) = self.queues.pop_ready(false) else { break };
-            let (timed, before) = (task.to_ref(), self.queues.ready_len());
-            let (ran_for, crossings) = self.sampler.time(|| self.run_slice(task, BUDGET));
-            let wake_ups = self.queues.ready_len().saturating_sub(before) + crossings;
-            // A task that has yielded is on the ready list itself, and one that has parked is not.
-            let own = if self.queues.home().holds(&timed) { 1 } else { -1 };
-            self.processor.light_bodies.record(
-                &timed,
-                ran_for,
-                wake_ups.saturating_add_signed(own),
-            );
-        }
+        movable + pinned
     }
 
     #[inline(never)]
-    fn start_new_tasks(&self) -> u32 {
+    fn start_new_tasks(&self) {
         let (queues, shared) = (&self.queues, &self.peer.queue);
-        self.start_batch(queues.unstarted_local_len(), || queues.pop_unstarted_local())
-            + self.start_batch(shared.unstarted_len(), || shared.pop_unstarted())
+        self.start_batch(queues.unstarted_local_len(), || queues.pop_unstarted_local());
+        self.start_batch(shared.unstarted_len(), || shared.pop_unstarted());
     }
 
+    /// Starts the `backlog` that was there as the lap began, with ticks in between.
     #[inline]
-    fn start_batch(&self, backlog: u32, next: impl Fn() -> Option<OwnedTask>) -> u32 {
-        let runnable = || self.queues.ready_len() + self.peer.queue.runnable_len();
-        let (mut allowance, mut started) = (StartAllowance::new(backlog), 0u32);
-        while let Some(task) = next() {
-            started += 1;
-            let (before, brief) = (runnable(), self.lifecycle.is_brief(&task));
-            self.budget.set(BUDGET);
+    fn start_batch(&self, backlog: u32, next: impl Fn() -> Option<OwnedTask>) {
+        let spawned = || self.peer.counters.spawned.get();
+        for task in iter::from_fn(next).take(backlog as usize) {
+            let (before, brief) = (spawned(), self.lifecycle.is_brief(&task));
             match self.balancer.try_hand_over(task, brief, self.ticker.now()) {
                 Ok(peer) => self.processor.announce_task(peer),
                 Err(task) => self.run_slice(task, BUDGET),
             }
-            // New tasks may be long, and must not hold up for long those that are under way.
-            let looks_at_clock = started > 1 && started.is_power_of_two();
-            if !allowance.spend(runnable() > before, self.budget.is_overdrawn())
-                || (looks_at_clock && self.ticker.since_served() > longest_batch(backlog))
-            {
-                break;
+            // A task that has spent its budget on children is the root of a tree of joins. Opening
+            // only one of those in each lap keeps fork-join depth first, and its stacks few.
+            let is_root = spawned() > before && self.budget.is_overdrawn();
+            self.count_slices(1);
+            if is_root {
+                return;
             }
         }
-        started
     }
 
     #[inline(always)]
@@ -156,7 +135,11 @@ impl Worker<'_> {
         self.run_slice(task, BUDGET);
         let end = self.ticker.read_clock();
         let only_waited = is_new && self.peer.live_tasks().len() > live && self.queues.len() == 0;
-        self.balancer.record_theft(end.since(start), only_waited, end)
+        let paid = self.balancer.record_theft(end.since(start), only_waited, end);
+        if self.peer.queue.len() > 0 {
+            self.processor.ensure_searcher();
+        }
+        paid
     }
 
     /// Returns when there is work, or breaks when the processor has stopped.
@@ -183,7 +166,7 @@ impl Worker<'_> {
             idler.sleep(ticker, queues, ticker.reactor().next_timer().min(self.stacks.due()));
             self.serve_due(Duration::MAX);
             if !queues.has_work() && processor.is_searcher(self.index()) {
-                stolen = steal(usize::MAX);
+                stolen = idler.search(ticker, queues, || steal(usize::MAX));
             }
         }
         self.go_to_work(stolen.is_some());

@@ -84,7 +84,7 @@ impl<'p> Ticker<'p> {
     /// Reads the clock, and adapts the stride.
     #[inline]
     pub(super) fn begin_tick(&self) -> Deadline {
-        let elapsed = self.since_served();
+        let elapsed = self.read_clock().since(self.last_served.get());
         if elapsed < TICK_PERIOD {
             self.stride.update(|stride| LONGEST_STRIDE.min(2 * stride));
         } else if elapsed > 4 * TICK_PERIOD {
@@ -92,11 +92,6 @@ impl<'p> Ticker<'p> {
         }
         self.slices.set(0);
         self.now()
-    }
-
-    /// Reads the clock, and gives the time since timers were last fired.
-    pub(super) fn since_served(&self) -> Duration {
-        self.read_clock().since(self.last_served.get())
     }
 
     /// Whether a busy worker gets to look at a peer's queue in this tick.

@@ -30,7 +30,7 @@ use shared::Shared;
 /// only once a receiver has taken the message.
 pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(Shared::new(capacity));
-    (Sender(Arc::clone(&shared)), Receiver(shared))
+    (Sender(Arc::clone(&shared), capacity), Receiver(shared))
 }
 
 /// A channel whose sends never wait for room.

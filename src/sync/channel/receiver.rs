@@ -193,6 +193,8 @@ impl<'a, T> Recv<'a, T> {
         if self.channel.capacity == 0 && !mem::replace(&mut self.lending, true) {
             empty.limit += 1;
             hand_out_room(empty);
+        } else if mem::take(&mut empty.sender_on_its_way) {
+            hand_out_room(empty);
         }
         Poll::Pending
     }

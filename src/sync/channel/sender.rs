@@ -20,9 +20,14 @@ static WAIT: WaitKind = WaitKind::new("room in channel", Object::Address);
 /// Sends on a channel. It can be cloned and shared.
 ///
 /// On an unbounded channel no call waits, so all work inside a poll too.
-pub struct Sender<T>(pub(super) Arc<Shared<T>>);
+pub struct Sender<T>(
+    pub(super) Arc<Shared<T>>,
+    /// A copy of the capacity. Reading the channel's own before taking its lock would fetch a
+    /// contended cache line twice.
+    pub(super) usize,
+);
 
-channel_end!(Sender, senders);
+channel_end!(Sender, senders, 1);
 
 impl<T> Sender<T> {
     /// Waits for room, and sends `message`.
@@ -38,7 +43,7 @@ impl<T> Sender<T> {
             return Err(SendError::Interrupted(message, error));
         }
         let state = self.0.list.lock();
-        if !state.closed && state.has_room() && self.0.capacity != 0 {
+        if !state.closed && state.has_room() && self.1 != 0 {
             deliver(state, message);
             return Ok(());
         }
@@ -48,7 +53,7 @@ impl<T> Sender<T> {
 
     #[inline(always)]
     fn enter(&self) -> Result<(), WaitError> {
-        match self.0.capacity {
+        match self.1 {
             UNBOUNDED => deliver_without_waiting(),
             _ => Caller::enter(Effect::Delivers).map(drop),
         }
@@ -57,7 +62,7 @@ impl<T> Sender<T> {
     #[inline(never)]
     fn send_slowly(&self, message: T) -> Result<(), SendError<T>> {
         // An unbounded channel comes here only once it is closed.
-        if self.0.capacity == UNBOUNDED {
+        if self.1 == UNBOUNDED {
             return Err(SendError::Closed(message));
         }
         let mut send = Send::new(&self.0, Some(message), true);

@@ -7,8 +7,9 @@
 //!
 //! While a task or thread that has been handed room is on its way, further room is left for running
 //! senders to fill in a burst, and it wakes the next when it arrives. Otherwise a full channel would
-//! cost a wake-up for each message. A future may be slow to be polled, so it holds up only the room
-//! that it has been handed.
+//! cost a wake-up for each message. It may be on a busy worker, though, so each time that a receiver
+//! has to wait, the next is woken anyway. A future may be slow to be polled, so it holds up only the
+//! room that it has been handed.
 //!
 //! A rendezvous has no room of its own. A sender leaves an *offer* and waits until it is taken.
 //! For `try_send` and `reserve`, each waiting receiver lends room for one message. Senders
@@ -32,11 +33,14 @@ pub(super) const SENDERS: usize = 1;
 /// In the order of `State::offers`, each with its offer's number.
 pub(super) const OFFERERS: usize = 2;
 
+/// Laid out so that a send or a receive moves two cache lines between cores, and never three.
+#[repr(C, align(64))]
 pub(super) struct Shared<T> {
     pub(super) list: WaitList<State<T>, 3>,
     pub(super) capacity: usize,
 }
 
+#[repr(C)]
 pub(super) struct State<T> {
     pub(super) messages: VecDeque<T>,
     /// Room that is set aside for permits and for notified senders.
@@ -47,8 +51,8 @@ pub(super) struct State<T> {
     pub(super) limit: usize,
     pub(super) closed: bool,
     pub(super) sender_on_its_way: bool,
-    pub(super) offers: VecDeque<(u32, T)>,
     pub(super) next_offer: u32,
+    pub(super) offers: VecDeque<(u32, T)>,
     pub(super) senders: usize,
     pub(super) receivers: usize,
 }
@@ -154,7 +158,7 @@ pub(super) fn hand_out_room<T>(state: Locked<'_, T>) {
 
 /// Declares what `Sender` and `Receiver` have in common.
 macro_rules! channel_end {
-    ($end:ident, $count:ident) => {
+    ($end:ident, $count:ident $(, $copied:tt)?) => {
         impl<T> $end<T> {
             /// Closes the channel for all. Sends fail from now on; what was sent can be received.
             pub fn close(&self) {
@@ -200,7 +204,7 @@ macro_rules! channel_end {
         impl<T> Clone for $end<T> {
             fn clone(&self) -> Self {
                 self.0.list.lock().$count += 1;
-                Self(std::sync::Arc::clone(&self.0))
+                Self(std::sync::Arc::clone(&self.0) $(, self.$copied)?)
             }
         }
 
