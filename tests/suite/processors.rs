@@ -257,3 +257,27 @@ fn an_idle_processor_never_wakes() {
         });
     });
 }
+
+#[test]
+fn shutdown_reaches_a_task_that_waits_as_it_drops_a_result_whose_handle_went_at_the_last_moment() {
+    type Handle = fibrant::JoinHandle<Box<dyn Send>>;
+    fibrant::task_local!(static OWN: std::cell::Cell<Option<Handle>> = None.into());
+    limited(|| {
+        let (processor, waiting) = (processor(1), Count::default());
+        let (tx, rx) = fibrant::sync::oneshot::channel();
+        let report = waiting.clone();
+        let handle = processor.spawn(move || -> Box<dyn Send> {
+            fibrant::yield_now();
+            // Task-locals are dropped after the task has looked whether it has a handle.
+            OWN.set(rx.recv().ok());
+            Box::new(OnDrop::new(move || {
+                report.bump();
+                _ = fibrant::sleep(FOREVER);
+            }))
+        });
+        assert!(tx.send(handle).is_ok());
+        until(|| waiting.get() == 1);
+        processor.run(settle);
+        processor.shutdown(LIMIT / 2).unwrap();
+    });
+}

@@ -85,9 +85,11 @@ impl<'p> RecentTasks<'p> {
 
     /// Counts `task` in this epoch if it `is_live`, and in no earlier one.
     pub(crate) fn recount(&self, task: &OwnedTask, is_live: bool) {
+        // An ended task may run once more, and must not then pass for one that is listed.
+        let mark = if is_live { self.mark.get() } else { 0 };
         // A task that last ran on another worker stays in that worker's count until it ages out.
         // Marks wrap every nine minutes, so an old one can pass for a new one.
-        match self.mark.get().wrapping_sub(task.recent_mark().replace(self.mark.get())) {
+        match self.mark.get().wrapping_sub(task.recent_mark().replace(mark)) {
             0 => self.current.update(|count| count.saturating_sub(1)),
             ONE_EPOCH => self.previous.update(|count| count.saturating_sub(1)),
             _ => {}
