@@ -37,18 +37,6 @@ fn handlers_that_start_by_waiting_spread_evenly() {
 }
 
 #[test]
-fn the_first_few_handlers_spread_evenly_even_if_each_has_gone_quiet_before_the_next() {
-    mostly(2, || {
-        let (tx, rx) = channel::unbounded();
-        for tx in vec![tx; 6] {
-            spawn(move || tx.send(worker_index().unwrap()).map(|()| sleep(FOREVER)));
-            sleep(ms(20)).unwrap();
-        }
-        rx.iter().take(6).map(Result::unwrap).sum::<usize>() == 3
-    });
-}
-
-#[test]
 fn a_burst_of_handlers_spreads_evenly() {
     mostly(2, || {
         let (tx, rx) = channel::unbounded();

@@ -126,11 +126,18 @@ fn memory_goes_back_to_the_os_after_a_burst() {
             let (go, touched) = (Event::new(), Count::default());
             fibrant::scope(|s| {
                 for _ in 0..TASKS {
-                    s.spawn(|| (use_stack::<{ 128 << 10 }>(), touched.bump(), go.wait()));
+                    s.spawn(|| {
+                        // Still in use during the wait, or it could be trimmed before the peak.
+                        let mut frame = [1u8; 128 << 10];
+                        black_box(&mut frame);
+                        touched.bump();
+                        go.wait().map(|()| _ = black_box(&mut frame))
+                    });
                 }
                 until(|| touched.get() == TASKS);
-                assert!(process_status("VmRSS") > before + TASKS * 120);
+                let peak = process_status("VmRSS");
                 go.set();
+                assert!(peak > before + TASKS * 120);
             });
         });
         until(|| sleep(ms(50)).is_ok() && process_status("VmRSS") < before + TASKS * 8);

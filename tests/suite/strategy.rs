@@ -251,8 +251,8 @@ fn waiters_return_and_reuse_their_frames_while_their_notifier_is_still_at_work()
         let (tokens, (report, taken)) = (Arc::clone(&list), std::sync::mpsc::channel());
         // Each waiter is a new task, whose record and stack are reused as soon as it returns.
         let take_one = move || {
-            if with_timeout(Duration::from_micros(3), || wait::wait_for(TakeToken(&tokens))).is_ok()
-            {
+            let soon = wait::Deadline::after(Duration::from_micros(3));
+            if wait::wait_until(TakeToken(&tokens), soon).is_ok() {
                 report.send(()).unwrap();
             }
         };

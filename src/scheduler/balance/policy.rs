@@ -144,6 +144,13 @@ mod tests {
     }
 
     #[test]
+    fn handlers_that_have_gone_quiet_spread_evenly_from_the_first() {
+        let load = |live, recent| Load { live, recent, ..Load::default() };
+        let goes = |own, peer| should_hand_over(NewTask::default(), load(own, 1), load(peer, 0));
+        assert_eq!([goes(1, 0), goes(1, 1), goes(2, 1), goes(2, 2)], [true, false, true, false]);
+    }
+
+    #[test]
     fn a_crowded_worker_steals_only_what_is_overdue() {
         let victim = Load { unstarted: 5, busy: true, ..Load::default() };
         assert_eq!(patience(Load::default(), false, victim), SHORT_PATIENCE);

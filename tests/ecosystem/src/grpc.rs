@@ -30,7 +30,9 @@ impl Health for Service {
         let barrier = Arc::clone(&self.0);
         in_task(move || {
             let Ok(status) = request.get_ref().service.parse() else {
-                return Err(Status::cancelled(fibrant::sleep(Duration::MAX).unwrap_err().to_string()));
+                return Err(Status::cancelled(
+                    fibrant::sleep(Duration::MAX).unwrap_err().to_string(),
+                ));
             };
             barrier.wait().unwrap();
             Ok(Response::new(HealthCheckResponse { status }))

@@ -17,7 +17,8 @@ use crate::support::*;
 /// Gives the server's URL. Its handlers are blocking-looking, each in a task of its own.
 fn start() -> String {
     let barrier = Arc::new(Barrier::new(MANY));
-    let meet = move |Path(word): Path<String>| in_task(move || barrier.wait().map(|_| word).unwrap());
+    let meet =
+        move |Path(word): Path<String>| in_task(move || barrier.wait().map(|_| word).unwrap());
     let version = |version: Version| {
         in_task(move || {
             fibrant::sleep(Duration::from_millis(1)).unwrap();
