@@ -210,3 +210,15 @@ fn a_new_task_starts_within_a_lap_of_those_before_it_that_keep_busy() {
         assert!(rx.recv().unwrap() <= 200 * 128);
     });
 }
+
+#[test]
+fn a_task_that_a_timer_wakes_does_not_wait_out_a_burst_of_new_ones() {
+    on(1, || {
+        let started = Count::default();
+        for started in vec![started.clone(); 2000] {
+            spawn(move || (started.bump(), std::thread::sleep(Duration::from_micros(50))));
+        }
+        sleep(ms(1)).unwrap();
+        assert!(started.get() < 200, "{} had started", started.get());
+    });
+}

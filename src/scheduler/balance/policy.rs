@@ -65,7 +65,7 @@ pub(super) fn should_hand_over(task: NewTask, own: Load, peer: Load) -> bool {
 /// How many tasks of a `backlog` go along with one that is handed over. Siblings tend to talk to
 /// their neighbours, and lie next to them in memory, so each worker gets its share in one run.
 pub(super) fn companions(backlog: u32, workers: usize) -> u32 {
-    ((backlog + 1) / workers as u32).clamp(1, LONGEST_RUN) - 1
+    (backlog / workers as u32).min(LONGEST_RUN - 1)
 }
 
 /// How long `thief` has to have seen a task wait at `victim` before it takes it. It is `cautious`

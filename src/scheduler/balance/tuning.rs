@@ -10,6 +10,9 @@ const fn micros(count: u64) -> Duration {
 /// joins in place spend from the same budget.
 pub(crate) const BUDGET: i32 = 128;
 
+/// How many new tasks a lap starts before those that were woken meanwhile get their turn.
+pub(crate) const LEAST_STARTS: u32 = 128;
+
 /// A parent's first children stay near it however many idle tasks its worker holds.
 pub(crate) const NEAR_CHILDREN: u8 = 16;
 

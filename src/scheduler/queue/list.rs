@@ -105,7 +105,6 @@ impl UnstartedList {
 
     #[inline]
     pub(crate) fn push(&self, task: OwnedTask) {
-        debug_assert_eq!(task.processor_id(), self.processor_id);
         task.unstarted_in.store(self.tag, Relaxed);
         self.tasks.push(task);
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Worker;
 use crate::context::CACHED_STACKS;
 use crate::reactor::Deadline;
-use crate::scheduler::balance::tuning::{BUDGET, PEERS_PER_LOOK, POLL_PERIOD};
+use crate::scheduler::balance::tuning::{BUDGET, LEAST_STARTS, PEERS_PER_LOOK, POLL_PERIOD};
 use crate::scheduler::task::{OwnedTask, Stage};
 
 impl Worker<'_> {
@@ -35,7 +35,9 @@ impl Worker<'_> {
         // Counted first, so that a new task that yields comes after those that it has spawned.
         let (movable, pinned) = (shared.runnable_len(), queues.ready_len());
         if shared.unstarted_len() + queues.unstarted_local_len() > 0 {
-            self.start_new_tasks();
+            let lap = movable + pinned;
+            self.start_batch(queues.unstarted_local_len(), lap, || queues.pop_unstarted_local());
+            self.start_batch(shared.unstarted_len(), lap, || shared.pop_unstarted());
         }
         // Those that can move go first, since nobody was called to steal a worker's only task.
         for turn in 0..movable + pinned {
@@ -49,18 +51,12 @@ impl Worker<'_> {
         movable + pinned
     }
 
+    /// Starts the `backlog` that was there as the lap began, with ticks in between. Once a task has
+    /// been woken meanwhile, it stops at as many starts as the `lap` has tasks.
     #[inline(never)]
-    fn start_new_tasks(&self) {
-        let (queues, shared) = (&self.queues, &self.peer.queue);
-        self.start_batch(queues.unstarted_local_len(), || queues.pop_unstarted_local());
-        self.start_batch(shared.unstarted_len(), || shared.pop_unstarted());
-    }
-
-    /// Starts the `backlog` that was there as the lap began, with ticks in between.
-    #[inline]
-    fn start_batch(&self, backlog: u32, next: impl Fn() -> Option<OwnedTask>) {
-        let spawned = || self.peer.counters.spawned.get();
-        for task in iter::from_fn(next).take(backlog as usize) {
+    fn start_batch(&self, backlog: u32, lap: u32, next: impl Fn() -> Option<OwnedTask>) {
+        let (spawned, mut woken) = (|| self.peer.counters.spawned.get(), false);
+        for (started, task) in (1..=backlog).zip(iter::from_fn(next)) {
             let (before, brief) = (spawned(), self.lifecycle.is_brief(&task));
             match self.balancer.try_hand_over(task, brief, self.ticker.now()) {
                 Ok(peer) => self.processor.announce_task(peer),
@@ -68,9 +64,11 @@ impl Worker<'_> {
             }
             // A task that has spent its budget on children is the root of a tree of joins. Opening
             // only one of those in each lap keeps fork-join depth first, and its stacks few.
-            let is_root = spawned() > before && self.budget.is_overdrawn();
+            let (is_root, queued) =
+                (spawned() > before && self.budget.is_overdrawn(), self.queues.len());
             self.count_slices(1);
-            if is_root {
+            woken |= self.queues.len() > queued || self.peer.mailbox().has_mail();
+            if is_root || (woken && started >= lap.max(LEAST_STARTS)) {
                 return;
             }
         }
