@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{iter, ptr};
 
 use super::policy::{self, Load, NewTask};
-use super::tuning::LONG_PATIENCE;
+use super::tuning::{LONG_PATIENCE, WORTH_STEALING};
 use crate::reactor::Deadline;
 use crate::scheduler::peer::Peer;
 use crate::scheduler::task::{OwnedTask, Placing, Stage, WorkerIndex};
@@ -130,7 +130,8 @@ impl<'p> Balancer<'p> {
     /// Notes how the slice of a stolen task went, and says whether the theft paid. If it did, takes
     /// half of what the victim has more than this worker.
     pub(crate) fn record_theft(&self, ran_for: Duration, only_waited: bool, now: Deadline) -> bool {
-        let paid = policy::theft_paid(ran_for, only_waited);
+        // More tasks that only go to wait would pile up here, when their worker would spread them.
+        let paid = ran_for >= WORTH_STEALING && !only_waited;
         self.cautious_until.set(if paid { Deadline::PAST } else { now.plus(LONG_PATIENCE) });
         let victim = &self.peers[usize::from(self.searched.get())].queue;
         let (ticket, own) = (victim.next_ticket(), &self.own.queue);

@@ -6,9 +6,7 @@
 
 use std::time::Duration;
 
-use super::tuning::{
-    LIVE_SLACK, LONG_PATIENCE, LONGEST_RUN, RECENT_SLACK, SHORT_PATIENCE, WORTH_STEALING,
-};
+use super::tuning::{LIVE_SLACK, LONG_PATIENCE, LONGEST_RUN, RECENT_SLACK, SHORT_PATIENCE};
 use crate::reactor::Deadline;
 use crate::scheduler::peer::Peer;
 
@@ -85,12 +83,6 @@ pub(super) fn patience(thief: Load, cautious: bool, victim: Load) -> Duration {
 /// How many tasks a thief takes to even out two queues.
 pub(super) fn half(victim: u32, thief: u32) -> u32 {
     LONGEST_RUN.min(victim.saturating_sub(thief) / 2)
-}
-
-/// Whether a theft was worth repeating at once. A task that only went to wait was not: more of
-/// those would pile up here, when their own worker is about to place them evenly.
-pub(super) fn theft_paid(ran_for: Duration, started_by_waiting: bool) -> bool {
-    ran_for >= WORTH_STEALING && !started_by_waiting
 }
 
 #[cfg(test)]

@@ -33,11 +33,15 @@ impl Worker<'_> {
             queues.receive_mail();
         }
         // Counted first, so that a new task that yields comes after those that it has spawned.
-        let (movable, pinned) = (shared.runnable_len(), queues.ready_len());
-        if shared.unstarted_len() + queues.unstarted_local_len() > 0 {
-            let lap = movable + pinned;
-            self.start_batch(queues.unstarted_local_len(), lap, || queues.pop_unstarted_local());
-            self.start_batch(shared.unstarted_len(), lap, || shared.pop_unstarted());
+        let (mut movable, mut pinned) = (shared.runnable_len(), queues.ready_len());
+        let (local, new, lap) =
+            (queues.unstarted_local_len(), shared.unstarted_len(), movable + pinned);
+        if local + new > 0
+            && (self.start_batch(local, lap, || queues.pop_unstarted_local())
+                | self.start_batch(new, lap, || shared.pop_unstarted()))
+        {
+            queues.receive_mail();
+            (movable, pinned) = (shared.runnable_len(), queues.ready_len());
         }
         // Those that can move go first, since nobody was called to steal a worker's only task.
         for turn in 0..movable + pinned {
@@ -52,9 +56,9 @@ impl Worker<'_> {
     }
 
     /// Starts the `backlog` that was there as the lap began, with ticks in between. Once a task has
-    /// been woken meanwhile, it stops at as many starts as the `lap` has tasks.
+    /// been woken meanwhile, it stops at as many starts as the `lap` has tasks, and says so.
     #[inline(never)]
-    fn start_batch(&self, backlog: u32, lap: u32, next: impl Fn() -> Option<OwnedTask>) {
+    fn start_batch(&self, backlog: u32, lap: u32, next: impl Fn() -> Option<OwnedTask>) -> bool {
         let (spawned, mut woken) = (|| self.peer.counters.spawned.get(), false);
         for (started, task) in (1..=backlog).zip(iter::from_fn(next)) {
             let (before, brief) = (spawned(), self.lifecycle.is_brief(&task));
@@ -69,9 +73,10 @@ impl Worker<'_> {
             self.count_slices(1);
             woken |= self.queues.len() > queued || self.peer.mailbox().has_mail();
             if is_root || (woken && started >= lap.max(LEAST_STARTS)) {
-                return;
+                return !is_root;
             }
         }
+        false
     }
 
     #[inline(always)]

@@ -95,7 +95,6 @@ impl<'p> Ticker<'p> {
     }
 
     /// Whether a busy worker gets to look at a peer's queue in this tick.
-    #[inline]
     pub(super) fn takes_turn_to_steal(&self) -> bool {
         let is_due = self.now().since(self.last_steal.get()) >= TICK_PERIOD;
         is_due.then(|| self.last_steal.set(self.now())).is_some()
